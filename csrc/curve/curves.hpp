@@ -1,0 +1,125 @@
+// BN254 and BLS12-381, and the two groups of each.
+#pragma once
+
+#include "curve/point.hpp"
+#include "field/fp2.hpp"
+#include "groth16.h"
+#include "support/error.hpp"
+
+namespace g16 {
+
+struct Bn254 {
+  using Fq = Fp<Bn254Fq>;
+  using Fq2 = Fp2<Fq>;
+  using Fr = Fp<Bn254Fr>;
+  static constexpr uint32_t kId = G16_BN254;
+  static constexpr const char* kName = "bn254";
+  static constexpr int kTwoAdicity = 28;
+  static constexpr uint64_t kB = 3;
+  static constexpr uint64_t kXi = 9;  // G2 and Fp12 are built on xi = kXi + u.
+  static constexpr bool kTwistDivides = true;  // G2's b is b / xi; otherwise b * xi.
+  static constexpr bool kG1IsWholeCurve = true;
+  static constexpr uint64_t kSeed = 0x44e992b44a6909f1;  // The family's parameter x.
+  static constexpr const char* kG1[] = {"1", "2"};
+  static constexpr const char* kG2[] = {
+      "1800deef121f1e76426a00665e5c4479674322d4f75edadd46debd5cd992f6ed",
+      "198e9393920d483a7260bfb731fb5d25f1aa493335a9e71297e485b7aef312c2",
+      "12c85ea5db8c6deb4aab71808dcb408fe3d1e7690c43d37b4ce6cc0166fa7daa",
+      "090689d0585ff075ec9e99ad690c3395bc4b313370b38ef355acdadcd122975b"};
+};
+
+struct Bls12381 {
+  using Fq = Fp<Bls12381Fq>;
+  using Fq2 = Fp2<Fq>;
+  using Fr = Fp<Bls12381Fr>;
+  static constexpr uint32_t kId = G16_BLS12_381;
+  static constexpr const char* kName = "bls12-381";
+  static constexpr int kTwoAdicity = 32;
+  static constexpr uint64_t kB = 4;
+  static constexpr uint64_t kXi = 1;
+  static constexpr bool kTwistDivides = false;
+  static constexpr bool kG1IsWholeCurve = false;
+  static constexpr uint64_t kSeed = 0xd201000000010000;  // -x.
+  static constexpr const char* kG1[] = {
+      "17f1d3a73197d7942695638c4fa9ac0fc3688c4f9774b905"
+      "a14e3a3f171bac586c55e83ff97a1aeffb3af00adb22c6bb",
+      "08b3f481e3aaa0f1a09e30ed741d8ae4fcf5e095d5d00af6"
+      "00db18cb2c04b3edd03cc744a2888ae40caa232946c5e7e1"};
+  static constexpr const char* kG2[] = {
+      "024aa2b2f08f0a91260805272dc51051c6e47ad4fa403b02"
+      "b4510b647ae3d1770bac0326a805bbefd48056c8c121bdb8",
+      "13e02b6052719f607dacd3a088274f65596bd0d09920b61a"
+      "b5da61bbdc7f5049334cf11213945d57e5ac7d055d042b7e",
+      "0ce5d527727d6e118cc9cdc6da2e351aadfd9baa8cbdd3a7"
+      "6d429a695160d12c923ac9cc3baca289e193548608b82801",
+      "0606c4a02ea734cc32acd2b02bc28b99cb3e287e85a763af"
+      "267492ab572e99ab3f370d275cec1da1aaa9075ff05f79be"};
+};
+
+template <class C>
+typename C::Fq2 xi() {
+  return {C::Fq::from_small(C::kXi), C::Fq::one()};
+}
+
+template <class C>
+struct G1 {
+  using Curve = C;
+  using Field = typename C::Fq;
+  static constexpr bool kIsWholeCurve = C::kG1IsWholeCurve;
+
+  static const Field& b() {
+    static const Field value = Field::from_small(C::kB);
+    return value;
+  }
+
+  static Affine<Field> generator() {
+    return {Field::from_hex(C::kG1[0]), Field::from_hex(C::kG1[1])};
+  }
+};
+
+template <class C>
+struct G2 {
+  using Curve = C;
+  using Field = typename C::Fq2;
+  static constexpr bool kIsWholeCurve = false;
+
+  static const Field& b() {
+    static const Field value = (C::kTwistDivides ? xi<C>().inverse() : xi<C>()) * G1<C>::b();
+    return value;
+  }
+
+  static Affine<Field> generator() {
+    const auto part = [](int i) { return C::Fq::from_hex(C::kG2[i]); };
+    return {{part(0), part(1)}, {part(2), part(3)}};
+  }
+};
+
+template <class G>
+using AffineOf = Affine<typename G::Field>;
+
+template <class G>
+using XyzzOf = Xyzz<typename G::Field>;
+
+template <class G>
+bool is_on_curve(const AffineOf<G>& p) {
+  return p.y.squared() == p.x.squared() * p.x + G::b() || is_infinity(p);
+}
+
+template <class G>
+bool is_in_subgroup(const AffineOf<G>& p) {
+  return G::kIsWholeCurve || is_infinity(to_xyzz(p) * G::Curve::Fr::kModulus);
+}
+
+// Calls `action` with a value of the curve's type.
+template <class Action>
+decltype(auto) with_curve(uint32_t id, Action&& action) {
+  if (id == Bn254::kId) return action(Bn254{});
+  if (id == Bls12381::kId) return action(Bls12381{});
+  throw bad_input("", text("there is no curve number ", id), "pass G16_BN254 or G16_BLS12_381");
+}
+
+inline const char* curve_name(uint32_t id) {
+  return with_curve(id, [](auto curve) { return decltype(curve)::kName; });
+}
+
+}  // namespace g16
