@@ -1,0 +1,43 @@
+"""One exception per status of the C API."""
+
+
+class ProverError(Exception):
+    """What went wrong with what (`cause`, `subject`), and the next step (`fix`)."""
+
+    def __init__(self, subject: str, cause: str, fix: str) -> None:
+        super().__init__(subject, cause, fix)
+        self.subject = subject
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.subject}\n  cause: {self.cause}\n  fix:   {self.fix}"
+
+
+class RejectedError(ProverError):
+    """The answer is no: an invalid proof, witness or key point."""
+
+
+class BadInputError(ProverError, ValueError):
+    """A file or argument cannot be read, or does not fit the key."""
+
+
+class UnavailableError(ProverError):
+    """Something that was asked for, such as CUDA, is not there."""
+
+
+class OutOfMemoryError(ProverError):
+    """Too little memory, on the host or the device."""
+
+
+class FaultError(ProverError):
+    """The GPU or the system failed."""
+
+
+BY_STATUS: dict[int, type[ProverError]] = {
+    1: RejectedError,
+    2: BadInputError,
+    3: UnavailableError,
+    4: OutOfMemoryError,
+    5: FaultError,
+}

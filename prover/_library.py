@@ -1,0 +1,111 @@
+"""Loads the native library that matches the sources beside this package, and no other."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from _thread import allocate_lock
+
+import buildkit
+
+_TARGET = "groth16"
+_PACKAGE = os.path.dirname(os.path.realpath(__file__))
+# An installed package carries the sources inside it; a checkout has them next door.
+_INSTALLED = os.path.isfile(os.path.join(_PACKAGE, "csrc", "CMakeLists.txt"))
+_ROOT = os.path.join(_PACKAGE, "csrc") if _INSTALLED else os.path.dirname(_PACKAGE)
+
+
+class Library:
+    """The loaded library, with the fingerprint that it reports itself."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            self.functions = ctypes.CDLL(path)
+        except OSError as error:
+            cause = f"it cannot be loaded: {error}"
+            raise buildkit.StaleBuildError(path, cause, "run `buildkit build`") from None
+        self.functions.g16_fingerprint.restype = ctypes.c_char_p
+        self.fingerprint: str = self.functions.g16_fingerprint().decode()
+
+
+_loaded: Library | None = None
+_loading = allocate_lock()
+
+
+def load_if_built() -> None:
+    """The import assertion. It never compiles, unless BUILDKIT_AUTO=1 asks for that."""
+    global _loaded
+    _warn_of_another_checkout()
+    if artifact := _locate():
+        _loaded = _open(artifact)
+
+
+def load() -> Library:
+    """The library, built first if there is no build yet."""
+    global _loaded
+    with _loading:
+        if _loaded is None:
+            load_if_built()
+        if _loaded is None:
+            built = buildkit.build(_ROOT, targets=(_TARGET,)).artifacts
+            _loaded = _open(next(each for each in built if each.target == _TARGET))
+        return _loaded
+
+
+def _locate() -> buildkit.Artifact | None:
+    try:
+        return buildkit.locate(_ROOT, _TARGET)
+    except buildkit.StaleBuildError:
+        if _INSTALLED and not os.environ.get("BUILDKIT_PIN") and _sources_are_as_installed():
+            return None  # The last build is of another release.
+        raise
+
+
+def _sources_are_as_installed() -> bool:
+    """Tells an upgrade from an edit, by the digests that the installer recorded."""
+    import base64
+    import hashlib
+    import importlib.metadata
+
+    try:
+        recorded = importlib.metadata.files("buildkit-cuda") or []
+        return all(
+            base64.urlsafe_b64encode(hashlib.new(file.hash.mode, file.read_binary()).digest())
+            == file.hash.value.encode() + b"="
+            for file in recorded
+            if file.hash and file.parts[:2] == ("prover", "csrc")
+        )
+    except (importlib.metadata.PackageNotFoundError, OSError):
+        return False
+
+
+def _open(artifact: buildkit.Artifact) -> Library:
+    library = Library(os.fspath(artifact.path))
+    if library.fingerprint != artifact.fingerprint:
+        raise buildkit.StaleBuildError(
+            library.path,
+            f"it reports fingerprint {library.fingerprint or 'none'}, not {artifact.fingerprint}",
+            "run `buildkit build`",
+        )
+    expected = os.environ.get("PROVER_EXPECT_FINGERPRINT", "").strip().lower()
+    if expected and expected != library.fingerprint:
+        raise buildkit.StaleBuildError(
+            library.path,
+            f"its fingerprint is {library.fingerprint}; PROVER_EXPECT_FINGERPRINT is {expected}",
+            "build the sources that were expected, or unset PROVER_EXPECT_FINGERPRINT",
+        )
+    return library
+
+
+def _warn_of_another_checkout() -> None:
+    """Edits in the current folder do nothing if the package came from somewhere else."""
+    marks = ("csrc/include/groth16.h", "prover/_library.py")
+    if all(map(os.path.exists, marks)) and not os.path.samefile("prover", _PACKAGE):
+        import warnings
+
+        warnings.warn(
+            f"prover was imported from {_PACKAGE} and uses the sources there, not those in the "
+            "current folder; `pip install -e .` switches to these",
+            stacklevel=1,
+        )

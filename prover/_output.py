@@ -1,0 +1,85 @@
+"""Output files that appear whole or not at all."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from prover._errors import BadInputError, FaultError
+from prover._json_input import container_kind, peek
+from prover._native import StrPath
+
+
+def snarkjs_json(value: object) -> bytes:
+    """Byte for byte as snarkjs lays a file out."""
+    return json.dumps(value, indent=1).encode()
+
+
+def _is_stream(path: StrPath) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def check_destinations(
+    outputs: Iterable[StrPath], inputs: Iterable[StrPath | None], *, may_be_keys: bool = False
+) -> None:
+    """Refuses, before any work, an output that cannot be written or would destroy an input."""
+    taken = {os.path.realpath(path) for path in inputs if path is not None}
+    for path in outputs:
+        real = os.path.realpath(path)
+        if os.path.isdir(real):
+            cause = "it is a folder"
+        elif _is_stream(path):
+            continue
+        elif real in taken:
+            cause = "it is named twice, and writing it would overwrite the other use"
+        elif not os.access(os.path.dirname(real), os.W_OK):
+            cause = "its folder is missing or cannot be written"
+        elif (
+            not may_be_keys and os.path.exists(real) and (kind := container_kind(peek(real) or b""))
+        ):
+            cause = f"it holds {kind}, which would be overwritten"
+        else:
+            taken.add(real)
+            continue
+        raise BadInputError(os.fspath(path), cause, "name another output file")
+
+
+@contextmanager
+def staged(paths: Sequence[StrPath]) -> Iterator[list[str]]:
+    """Names to write in place of `paths`, which are replaced only once all are written."""
+    moves: dict[str, str] = {}
+    names = []
+    for path in paths:
+        if _is_stream(path):
+            names.append(os.fspath(path))
+        else:
+            real = os.path.realpath(path)
+            names.append(os.path.join(os.path.dirname(real), f".prover-{os.urandom(8).hex()}"))
+            moves[names[-1]] = real
+    try:
+        yield names
+        for name, real in moves.items():
+            with open(name, "rb") as file:
+                os.fsync(file.fileno())
+            with suppress(FileNotFoundError):
+                shutil.copymode(real, name)
+        for name, real in moves.items():
+            os.replace(name, real)
+    except OSError as error:
+        raise FaultError(
+            " and ".join(os.fspath(path) for path in paths),
+            f"writing failed: {error.strerror}",
+            "check the folder and its free space",
+        ) from None
+    finally:
+        for name in moves:
+            with suppress(OSError):
+                os.unlink(name)
+
+
+def write_files(contents: Mapping[StrPath, bytes]) -> None:
+    with staged(list(contents)) as names:
+        for name, data in zip(names, contents.values(), strict=True):
+            with open(name, "ab") as file:
+                file.write(data)

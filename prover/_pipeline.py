@@ -1,0 +1,124 @@
+"""Proves a stream of witnesses, keeping every key's backend busy.
+
+A feeder thread reads the stream while there is room. Each item gets a thread, which makes the
+witness if it is a function and then waits for a lane. A key has two lanes, so one job uploads while
+the other's kernels run. Jobs take lanes as they become ready, whatever their place in the stream:
+otherwise an early producer could wait for a pool buffer that a later one holds.
+"""
+
+import queue
+import threading
+import traceback
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from typing import Any
+
+from prover import _arrays
+from prover._errors import BadInputError
+from prover._native import bounded
+from prover._proof import Proof
+from prover._proving_key import ProvingKey
+
+_LANES_PER_KEY = 2
+
+
+def prove_many(
+    key: ProvingKey | Sequence[ProvingKey],
+    witnesses: Iterable[Any],
+    *,
+    producers: int = 1,
+    queue_size: int = 1,
+) -> Generator[Proof | Exception, None, None]:
+    """Yields, in order, each item's verified proof or the exception that it alone raised.
+
+    key: one key, or its copies from `ProvingKey.load_all`.
+    witnesses: anything that `prove` takes, or functions of no arguments that return it.
+    producers: how many of those functions may run at once.
+    queue_size: items that may wait, beyond the producers' and two for each key.
+    """
+    keys = [key] if isinstance(key, ProvingKey) else list(key)
+    if not keys or not all(isinstance(each, ProvingKey) for each in keys):
+        raise BadInputError("key", "it is not a loaded key", "use ProvingKey.load or load_all")
+    if isinstance(witnesses, str | bytes):
+        raise BadInputError("witnesses", "it is one witness, not several", "put it in a list")
+    if isinstance(witnesses, list | tuple):
+        witnesses = [_after_current_stream(each) for each in witnesses]
+    pipeline = _Pipeline(
+        keys, bounded("producers", producers, 1), bounded("queue_size", queue_size, 0)
+    )
+    return pipeline.run(iter(witnesses))
+
+
+def _after_current_stream(witness: Any) -> Any:
+    """A CUDA stream is current per thread, so a GPU array is borrowed where it was made."""
+    try:
+        return _arrays.borrow(witness, "the witness") if _arrays.on_gpu(witness) else witness
+    except BadInputError:
+        return witness  # Its own job will report it.
+
+
+class _Pipeline:
+    def __init__(self, keys: list[ProvingKey], producers: int, queue_size: int) -> None:
+        self._lanes: queue.SimpleQueue[ProvingKey] = queue.SimpleQueue()
+        for key in keys * _LANES_PER_KEY:
+            self._lanes.put(key)
+        window = producers + len(keys) * _LANES_PER_KEY + queue_size
+        self._room = threading.Semaphore(window)
+        self._producing = threading.Semaphore(producers)
+        self._threads = ThreadPoolExecutor(window, thread_name_prefix="prove_many")
+        self._pending: queue.SimpleQueue[Future[Proof | Exception] | BaseException]
+        self._pending = queue.SimpleQueue()
+        self._closed = False
+
+    def run(self, witnesses: Iterator[Any]) -> Generator[Proof | Exception, None, None]:
+        # A daemon, since nothing can interrupt a stream that waits for its next item.
+        threading.Thread(target=self._feed, args=(witnesses,), daemon=True).start()
+        try:
+            while isinstance(entry := self._pending.get(), Future):
+                result = entry.result()
+                self._room.release()
+                yield result
+            if not isinstance(entry, StopIteration):
+                raise entry
+        finally:
+            self._closed = True
+            self._room.release()
+            self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _feed(self, witnesses: Iterator[Any]) -> None:
+        try:
+            while self._room.acquire() and not self._closed:
+                box = [_after_current_stream(next(witnesses))]
+                self._pending.put(self._threads.submit(self._result, box))
+        except BaseException as end:
+            self._pending.put(end)
+
+    def _result(self, box: list[Any]) -> Proof | Exception:
+        try:
+            return self._prove(box)
+        except Exception as error:
+            # Its frames hold the witness, whose buffer the pool needs back.
+            link: BaseException | None = error
+            while link is not None:
+                traceback.clear_frames(link.__traceback__)
+                link = link.__context__
+            return error
+        finally:
+            box.clear()
+
+    def _prove(self, box: list[Any]) -> Proof:
+        """The box holds our only reference to the witness, which is let go once uploaded."""
+        if callable(box[0]):
+            with self._producing:
+                self._stop_if_closed()
+                box[0] = _after_current_stream(box[0]())
+        key = self._lanes.get()
+        try:
+            self._stop_if_closed()
+            return key.start(box.pop()).finish()
+        finally:
+            self._lanes.put(key)
+
+    def _stop_if_closed(self) -> None:
+        if self._closed:
+            raise CancelledError

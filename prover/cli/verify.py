@@ -1,0 +1,35 @@
+import click
+
+from prover._errors import ProverError
+from prover._proof import Proof
+from prover._verifying_key import VerifyingKey
+from prover.cli import _common
+
+
+@click.command("verify", short_help="Check a proof against its public values.")
+@click.argument("key")
+@click.argument("public")
+@click.argument("proof")
+@_common.json_option(valid=False)
+def command(key: str, public: str, proof: str) -> None:
+    """Check PROOF against the values in PUBLIC. Exit 0 only if it is valid.
+
+    KEY is a verification key or a proving key, of snarkjs or bellman. If PROOF holds several
+    proofs, PUBLIC holds a list for each, and all must be valid.
+
+    \b
+    Example:
+      prover verify verification_key.json public.json proof.json
+    """
+    verifier = VerifyingKey.load(key)
+    proofs = Proof.load_all(proof, public)
+    for index, each in enumerate(proofs):
+        try:
+            verifier.check(each)
+        except ProverError as error:
+            which = f"proof {index} of " if len(proofs) > 1 else ""
+            raise type(error)(f"{which}{proof}, with {public}", error.cause, error.fix) from None
+    _common.report(
+        {"valid": True, "count": len(proofs), "curve": verifier.curve},
+        "valid" if len(proofs) == 1 else f"valid: all {len(proofs)} proofs",
+    )

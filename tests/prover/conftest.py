@@ -1,0 +1,81 @@
+import functools
+import json
+import random
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.prover.support")
+
+from tests.prover import circuits, reference, support  # noqa: E402
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(params=[reference.BN254, reference.BLS12_381], ids=lambda curve: curve.name)
+def curve(request):
+    return request.param
+
+
+@pytest.fixture
+def outputs(tmp_path):
+    return tmp_path / "proof.json", tmp_path / "public.json"
+
+
+@pytest.fixture(scope="session")
+def node_modules():
+    support.require("node")
+    folder = support.NODE / "node_modules"
+    if not (folder / "snarkjs").exists():
+        pytest.skip("snarkjs is not installed: run `npm install --prefix tests/prover/node`")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def snarkjs(node_modules):
+    command = ["node", support.NODE / "snarkjs_server.mjs"]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, text=True) as server:
+
+        def call(*request):
+            print(json.dumps(request, default=str), file=server.stdin, flush=True)
+            answer = json.loads(server.stdout.readline())
+            assert "error" not in answer, answer
+            return answer["result"]
+
+        yield call
+
+
+@dataclass(frozen=True)
+class MadeKey:
+    circuit: circuits.Squares
+    r1cs: Path
+    path: Path
+
+    def witness(self, seed):
+        draw = random.Random(seed)
+        return self.circuit.witness(lambda: draw.randrange(self.circuit.curve.r))
+
+
+@pytest.fixture(scope="session")
+def squares(tmp_path_factory):
+    """Makes, once each, a zkey for the `Squares` circuit of a curve and size."""
+
+    @functools.cache
+    def make(curve, constraints):
+        folder = tmp_path_factory.mktemp("squares")
+        made = MadeKey(circuits.Squares(curve, constraints), folder / "c.r1cs", folder / "c.zkey")
+        made.r1cs.write_bytes(made.circuit.r1cs())
+        support.cli("setup", made.path, "--r1cs", made.r1cs, "--backend", "cpu", "--seed", 1)
+        return made
+
+    return make
+
+
+@pytest.fixture
+def small(squares):
+    return squares(reference.BN254, 40)

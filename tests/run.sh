@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs this checkout in .venv, builds the prover and runs the tests, less the slow ones.
+# Arguments go to pytest: `-m slow` runs those instead.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source .ci/environment.sh
+use_environment test
+
+if command -v npm >/dev/null; then
+  npm install --prefix tests/prover/node --no-package-lock --no-audit --no-fund --loglevel=error
+fi
+# CI's one compile of the prover is also its check for warnings.
+if [ "${CI:-}" = true ]; then buildkit build -D GROTH16_WERROR=ON; else buildkit build; fi
+exec python -m pytest -m "not slow" "$@"
