@@ -1,0 +1,37 @@
+"""Builds CMake and CUDA projects by content, and proves which sources a binary was made from.
+
+Only the names in `__all__` are public. They load on first use, so importing this costs nothing.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from buildkit.api import assert_fresh, build, locate
+    from buildkit.errors import BuildkitError, StaleBuildError
+    from buildkit.results import Artifact, BuildResult
+
+__version__ = "0.1.0"
+__all__ = [
+    "Artifact",
+    "BuildResult",
+    "BuildkitError",
+    "StaleBuildError",
+    "assert_fresh",
+    "build",
+    "locate",
+]
+
+_HOMES = {
+    "Artifact": "results",
+    "BuildResult": "results",
+    "BuildkitError": "errors",
+    "StaleBuildError": "errors",
+    "assert_fresh": "api",
+    "build": "api",
+    "locate": "api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'buildkit' has no attribute {name!r}")
+    return getattr(__import__(f"buildkit.{_HOMES[name]}", fromlist=[name]), name)

@@ -1,0 +1,119 @@
+"""The public functions. `locate` runs at every import of a project, so it loads little."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from buildkit.errors import StaleBuildError, UsageError
+from buildkit.freshness.records import judge_target
+from buildkit.inputs import settings
+from buildkit.inputs.facts import Snapshot, describe
+from buildkit.inputs.layout import Layout
+from buildkit.store.projects import Project
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from types import ModuleType
+
+    from buildkit.results import Artifact, BuildResult
+
+    PathLike = str | os.PathLike[str]
+
+
+def build(
+    root: PathLike,
+    targets: Iterable[str] = (),
+    *,
+    profile: str | None = None,
+    archs: Iterable[str | int] = (),
+    defines: Mapping[str, str] | None = None,
+    jobs: int | None = None,
+) -> BuildResult:
+    """Does what `buildkit build` does in `root`, with progress on standard error.
+
+    Raises BuildkitError if the build fails.
+    """
+    options = settings.Options(
+        [targets] if isinstance(targets, str) else list(targets),
+        profile,
+        settings.parse_archs(archs if isinstance(archs, str) else " ".join(map(str, archs))),
+        dict(defines or {}),
+    )
+    return _build(Project(os.fspath(root)), options, jobs)
+
+
+def _build(project: Project, options: settings.Options, jobs: int | None = None) -> BuildResult:
+    from buildkit.drivers.cmake import driver
+    from buildkit.errors import from_os_error
+
+    try:
+        outcome = driver.build(project, options, jobs)
+    except OSError as error:
+        raise from_os_error(error) from error
+    print(outcome.summary(), file=sys.stderr)
+    return outcome.result()
+
+
+def locate(root: PathLike, target: str) -> Artifact | None:
+    """The stored build of `target` that matches the sources in `root`.
+
+    It is of the profile last built. The caller's toolchain and environment are not compared.
+    Returns None if there is no build yet, or if `root` is an installed package that has since been
+    upgraded. Raises StaleBuildError if the sources have changed, unless BUILDKIT_AUTO=1, which
+    builds them. BUILDKIT_PIN names a build to return whatever the sources say.
+    """
+    project = Project(os.fspath(root))
+    if pin := os.environ.get("BUILDKIT_PIN"):
+        from buildkit.freshness.pins import pinned
+
+        return pinned(project, pin, target)
+    verdict = judge_target(project, target)
+    project.digests.save()
+    if verdict is None or not verdict.reasons:
+        return verdict.artifact if verdict else None
+    options = verdict.options
+    if os.environ.get("BUILDKIT_AUTO") == "1":
+        _build(project, options)
+        record = project.last_record()
+        manifest = record.manifest(target) if record else None
+        return record.artifact(manifest) if record and manifest else None
+    if settings.is_installed(project.root):
+        return None
+    raise StaleBuildError(
+        f"the build of {target} does not match the sources in {project.root}",
+        describe(verdict.reasons),
+        f"run `{options.command()}` there, or set BUILDKIT_AUTO=1",
+    )
+
+
+def assert_fresh(library: PathLike | ModuleType, root: PathLike | None = None) -> str:
+    """Returns the fingerprint of a library, program or extension module that matches its sources.
+
+    Raises StaleBuildError if it does not match, or carries no evidence that it does. `root` is the
+    project root; by default it is found from the library's folder, or else the current one.
+    """
+    from buildkit.binary.contents import Binary
+    from buildkit.binary.elf import FormatError
+    from buildkit.freshness.stamps import STALE, judge_binary, root_for, state_of
+
+    given = library if isinstance(library, str | os.PathLike) else library.__file__ or ""
+    path = os.path.abspath(given)
+    try:
+        binary = Binary(path)
+    except (OSError, FormatError) as error:
+        cause = error.strerror if isinstance(error, OSError) else str(error)
+        raise StaleBuildError(f"cannot check {path}", cause or "", "build it again") from None
+    project = Project(os.fspath(root) if root is not None else root_for(binary))
+    if not os.path.isdir(project.root):
+        raise UsageError(f"cannot check {path}", f"{root} is not a folder", "pass the project root")
+    reasons = judge_binary(binary, project, Snapshot(Layout(project.root), project.digests))
+    if not reasons and binary.fingerprint:
+        return binary.fingerprint
+    verb = "does not match" if state_of(reasons) == STALE else "cannot be shown to match"
+    raise StaleBuildError(
+        f"{path} {verb} the sources in {project.root}",
+        describe(reasons),
+        "build it again with `buildkit build`, or with your own command after `buildkit run --`",
+    )

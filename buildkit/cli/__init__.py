@@ -1,0 +1,1 @@
+"""One thin file per command: `NAME.py` defines the click command `command`."""

@@ -1,0 +1,45 @@
+"""Options and output that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from buildkit.inputs.settings import Options, find_cmake_root, parse_archs, parse_defines
+from buildkit.store.projects import Project
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+jobs_option = click.option(
+    "-j", "--jobs", type=click.IntRange(1), help="Steps to run at once. [default: the cores]"
+)
+
+
+def build_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds TARGETS, --profile, --arch and -D, and passes them on as `options`."""
+
+    @click.argument("targets", nargs=-1)
+    @click.option("--profile", metavar="NAME", help="release, debug, or one from the settings.")
+    @click.option("--arch", metavar="LIST", multiple=True, help="GPU architectures, as in 80,90.")
+    @click.option("-D", "defines", metavar="NAME=VALUE", multiple=True, help="A CMake variable.")
+    @functools.wraps(function)
+    def with_options(
+        targets: list[str], profile: str | None, arch: list[str], defines: list[str], **rest: Any
+    ) -> Any:
+        options = Options(
+            list(targets), profile, parse_archs(" ".join(arch)), parse_defines(defines)
+        )
+        return function(options=options, **rest)
+
+    return with_options
+
+
+def current_project() -> Project:
+    return Project(find_cmake_root())
+
+
+def echo_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2))

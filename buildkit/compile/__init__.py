@@ -1,0 +1,1 @@
+"""Runs one compile or link: found in the store, or recorded, stamped and stored."""

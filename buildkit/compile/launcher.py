@@ -1,0 +1,101 @@
+"""The launcher by itself: `buildkit-launcher COMPILER ARGUMENT...`, for builds that we don't drive.
+
+It is set up by the environment:
+
+    BUILDKIT_ROOT    the project root; by default, found from the source file or the current folder
+    BUILDKIT_TREE    the build folder, which stays out of keys; by default the enclosing CMake tree
+    BUILDKIT_EVENTS  a file that gets one line of JSON for each step
+
+Whatever is not one compile or one link, an archive included, is run as it is.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from buildkit import documents
+from buildkit.compile import command as commands
+from buildkit.compile.cache import Step
+from buildkit.compile.runner import Runner
+from buildkit.errors import BuildkitError, UsageError, from_os_error
+from buildkit.inputs.environment import which
+from buildkit.inputs.layout import Layout, is_within
+from buildkit.inputs.recorder import INSIDE
+from buildkit.inputs.settings import find_root
+from buildkit.inputs.toolchain import resolve_compiler
+from buildkit.store.locks import IN_USE, locked
+from buildkit.store.projects import Project
+
+
+def _cmake_tree(folder: str) -> tuple[str, str] | None:
+    """The CMake tree around `folder`, and the source folder that it was configured from."""
+    while folder != "/":
+        if os.path.isfile(cache := f"{folder}/CMakeCache.txt"):
+            text = os.fsdecode(documents.read_bytes(cache))
+            source = text.partition("\nCMAKE_HOME_DIRECTORY:INTERNAL=")[2].partition("\n")[0]
+            return folder, source or folder
+        folder = os.path.dirname(folder)
+    return None
+
+
+def layout_for(command: commands.Command) -> Layout:
+    tree, source = _cmake_tree(command.cwd) or (None, command.cwd)
+    root = os.path.realpath(os.environ.get("BUILDKIT_ROOT") or find_root(source))
+    tree = os.environ.get("BUILDKIT_TREE") or tree
+    tree = os.path.realpath(tree) if tree else None
+    return Layout(root, None if tree and is_within(root, tree) else tree)
+
+
+def _log_event(path: str, step: Step, layout: Layout) -> None:
+    line = {
+        **vars(step.event),
+        "reasons": [str(reason) for reason in step.event.reasons],
+        "root": layout.root,
+        "tree": layout.tree,
+        "sources": step.inputs.sources,
+        "system": step.inputs.system,
+        "outputs": step.outputs,
+        "stamp": step.stamp,
+    }
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    try:
+        os.write(descriptor, documents.encode(line) + b"\n")
+    finally:
+        os.close(descriptor)
+
+
+def launch(argv: list[str]) -> int:
+    if not argv:
+        raise UsageError("no compiler was given", "the launcher runs one", "pass a command")
+    program = which(commands.without_caches(argv)[0], os.environ)
+    command = None
+    if program and not os.environ.get(INSIDE):
+        resolved = [resolve_compiler(program), *commands.without_caches(argv)[1:]]
+        command = commands.parse(resolved, os.getcwd())
+    if command is None:
+        os.execvp(argv[0], argv)
+    layout = layout_for(command)
+    project = Project(layout.root)
+    project.store.create()
+    with locked(project.store, IN_USE, shared=True):
+        step = Runner(project, layout, dict(os.environ)).run(command)
+        project.digests.save()
+    sys.stdout.buffer.write(os.fsencode(step.event.stdout))
+    sys.stderr.buffer.write(os.fsencode(step.event.stderr))
+    for path in project.store.damage:
+        print(f"buildkit: {path} was damaged, and has been made again", file=sys.stderr)
+    if events := os.environ.get("BUILDKIT_EVENTS"):
+        _log_event(events, step, layout)
+    return step.event.status
+
+
+def main() -> int:
+    try:
+        return launch(sys.argv[1:])
+    except KeyboardInterrupt:
+        return 130
+    except (BuildkitError, OSError) as raised:
+        error = from_os_error(raised) if isinstance(raised, OSError) else raised
+        print(f"buildkit: error: {error}", file=sys.stderr)
+        return error.status

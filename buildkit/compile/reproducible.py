@@ -1,0 +1,79 @@
+"""The flags that make an object the same in every folder and on every run."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+
+from buildkit import documents
+from buildkit.compile.command import COMPILE, DEVICE_LINK, NVCC, Command
+from buildkit.compile.processes import Processes
+from buildkit.inputs.layout import Layout
+from buildkit.inputs.recorder import INSIDE
+
+# These put the absolute folder into the object in a form that no flag mends and no search finds.
+_EMBEDS_FOLDER = re.compile(
+    r"(?:^|[ ,=])(?:-lineinfo|--generate-line-info|-G|--device-debug|--coverage|-gz|-gz=\w+"
+    r"|-fprofile-\S+)(?:$|[ ,])"
+)
+_UNQUOTABLE = re.compile(r"""[,"'`$\\=\n]""")  # nvcc splits its options, then calls a shell.
+
+
+class Compiler:
+    """What one compiler is called, and which of our flags it takes."""
+
+    def __init__(
+        self, command: Command, processes: Processes, environment: Mapping[str, str]
+    ) -> None:
+        def ask(*arguments: str) -> tuple[bool, str]:
+            argv = [command.program[-1], *arguments]
+            done = processes.run(argv, command.cwd, {**environment, INSIDE: "1", "LC_ALL": "C"})
+            return done.status == 0, done.stdout + done.stderr
+
+        text = ask("--version")[1]
+        found = re.search(r"\bV(\d[\d.]+)" if command.family == NVCC else r" (\d+\.\d+\.\d+)", text)
+        name = "clang" if "clang" in text else command.family
+        self.version = f"{name} {found[1]}" if found else name
+        self.takes_seed = self.takes_source_name = False
+        if command.family == NVCC:
+            trial = ["--dryrun", "--objdir-as-tempdir", "-x", "cu", "-c", os.devnull]
+            self.takes_seed, steps = ask(*trial, "--frandom-seed=1")
+            self.takes_source_name = "--orig_src_path_name" in (
+                steps if self.takes_seed else ask(*trial)[1]
+            )
+
+
+def _mapped_folders(layout: Layout) -> list[str]:
+    return sorted(filter(None, (layout.root, layout.tree)), key=len)  # The last match wins.
+
+
+def embeds_folder(command: Command, layout: Layout, all_flags: str) -> bool:
+    unmapped = command.family == NVCC and any(map(_UNQUOTABLE.search, _mapped_folders(layout)))
+    return unmapped or bool(_EMBEDS_FOLDER.search(all_flags))
+
+
+def flags_for(command: Command, layout: Layout, compiler: Compiler) -> list[str]:
+    """They go before the command's own, so that a project can override them."""
+    if not command.sources and command.kind != DEVICE_LINK:
+        return []
+    names = [layout.name(path) for path in (*command.sources, command.output)]
+    seed = documents.digest_value(names)[:16]
+    maps = [f"-ffile-prefix-map={folder}=." for folder in _mapped_folders(layout)]
+    if command.family != NVCC:
+        return [*maps, f"-frandom-seed={seed}"] if command.kind == COMPILE else maps
+    flags = []
+    for option in maps:
+        if not _UNQUOTABLE.search(option.removeprefix("-ffile-prefix-map=").removesuffix("=.")):
+            flags += ["-Xcompiler", f'"{option}"']
+    if len(command.sources) > 1:
+        return flags
+    if command.kind in (COMPILE, DEVICE_LINK):
+        flags += ["--objdir-as-tempdir"]
+    if compiler.takes_seed and not any("-frandom-seed" in word for word in command.arguments):
+        flags += [f"--frandom-seed={seed}"]
+    if compiler.takes_source_name and command.sources:
+        # Only the names of internal symbols come from this, so it need not be a real path.
+        option = "--orig_src_path_name=" + re.sub(r"[^\w./-]", "_", names[0], flags=re.ASCII)
+        flags += ["-Xcicc", option, "-Xcudafe", option]
+    return flags

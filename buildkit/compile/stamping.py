@@ -1,0 +1,65 @@
+"""Makes a step's stamp from its facts, and puts it in an object."""
+
+from __future__ import annotations
+
+import os
+
+from buildkit import documents
+from buildkit.binary import elf, notes, objects
+from buildkit.inputs.environment import NOT_IN_STAMPS
+from buildkit.inputs.facts import named
+from buildkit.inputs.layout import hide_home, is_generated
+from buildkit.inputs.observe import Observation
+
+
+def _root_of(name: str) -> str:
+    """/usr/include, /usr/local/cuda-13.0 and the like."""
+    parts = hide_home(name).split("/")[:-1]
+    return "/".join(parts[: 4 if parts[1:3] == ["usr", "local"] else 3]) or "/"
+
+
+def describe(seen: Observation, source: str, command: str, compiler: str) -> documents.Document:
+    """The document of a stamp.
+
+    Its digest covers what was read. It leaves out the failed probes of the system, which differ
+    with PATH and the like: they decide whether a stored result applies, and change nothing in it.
+    """
+    sources, system = seen.inputs.sources, seen.inputs.system
+    roots: dict[str, dict[str, str]] = {}
+    for name, digest in named(system, "file").items():
+        roots.setdefault(_root_of(name), {})[hide_home(name)] = digest
+    absent: dict[str, list[str]] = {}
+    for folder, names in sorted(named(sources, "absent").items()):
+        if not is_generated(folder):
+            absent.setdefault(names, []).append(folder)
+    read = named(sources, "file").items()
+    links = named(sources, "link").items()
+    stamp = {
+        "source": hide_home(source),
+        "command": command,
+        "compiler": compiler,
+        "files": {hide_home(name): digest for name, digest in read if not is_generated(name)},
+        "generated": {name: digest for name, digest in read if is_generated(name)},
+        "absent": absent,
+        "links": {name: hide_home(to) for name, to in links if not is_generated(name)},
+        "system": {root: documents.digest_value(files) for root, files in roots.items()},
+        "tools": {hide_home(name): digest for name, digest in seen.programs.items()},
+        "unknown": [why.replace(os.path.expanduser("~/"), "~/") for why in seen.inputs.doubts],
+    }
+    variables = {k: v for k, v in named(system, "env").items() if v and k not in NOT_IN_STAMPS}
+    digest = documents.digest_value([stamp, variables, named(system, "host")])
+    return {**{key: value for key, value in stamp.items() if value}, "digest": digest}
+
+
+def stamp_object(path: str, stamp: notes.Stamp) -> bool:
+    """False if the file is no relocatable object, as with PTX or a precompiled header."""
+    try:
+        unstamped = elf.Elf(elf.load(path))
+    except elf.FormatError:
+        return False
+    if unstamped.type != elf.ET_REL or not unstamped.sections:
+        return False
+    note = notes.stamp_note(unstamped.order, stamp)
+    stamped = objects.with_section(unstamped, notes.SECTION, elf.SHT_NOTE, elf.SHF_ALLOC, note)
+    documents.write_bytes(path, stamped)
+    return True

@@ -1,0 +1,1 @@
+"""Checks that return findings and change nothing."""

@@ -1,0 +1,112 @@
+"""JSON documents, their digests, and writes that are whole or absent.
+
+This module is on every start-up path, where importing `json` (and with it `re`) would cost more
+than the work. It calls the C half of that module directly, and falls back on the whole.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+from hashlib import sha256
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Document = dict[str, Any]
+
+
+class _Decoding:
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_float = parse_constant = float
+    parse_int = int
+
+
+def decode(data: bytes) -> Document:
+    """Parses an object. Raises ValueError for anything else."""
+    try:
+        scan = __import__("_json").make_scanner(_Decoding)
+        value, _ = scan(data.decode(), 0)
+    except Exception:
+        import json
+
+        try:
+            value = json.loads(data)
+        except RecursionError:
+            raise ValueError("nested too deeply") from None
+    if not isinstance(value, dict):
+        raise ValueError("not a JSON object")
+    return value
+
+
+def encode(value: object) -> bytes:
+    """The one spelling of `value`: ASCII, sorted keys, no spaces."""
+    try:
+        native = __import__("_json")
+        quote = native.encode_basestring_ascii
+        write = native.make_encoder(None, None, quote, None, ":", ",", True, False, False)
+        return "".join(write(value, 0)).encode()
+    except (ImportError, AttributeError, TypeError):
+        import json
+
+        return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def digest_bytes(data: bytes) -> str:
+    return sha256(data).hexdigest()
+
+
+def digest_value(value: object) -> str:
+    return digest_bytes(encode(value))
+
+
+def read_bytes(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def read(path: str, version: int) -> Document | None:
+    """The document at `path`, or None if it is missing, damaged or of another version."""
+    try:
+        document = decode(read_bytes(path))
+    except (OSError, ValueError):
+        return None
+    return document if document.get("version") == version else None
+
+
+def temporary_name(path: str) -> str:
+    return f"{path}.{os.getpid()}-{_thread.get_native_id()}.tmp"
+
+
+def discard(path: str) -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.unlink(path)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+
+
+def write_bytes(path: str, data: bytes, mode: int = 0o666) -> None:
+    """Replaces `path` in one move, making its folder if need be."""
+    temporary = temporary_name(path)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    try:
+        try:
+            descriptor = os.open(temporary, flags, mode)
+        except (FileNotFoundError, FileExistsError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            discard(temporary)
+            descriptor = os.open(temporary, flags, mode)
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except BaseException as error:
+        discard(temporary)
+        if isinstance(error, OSError) and not error.filename:
+            error.filename = path
+        raise
+
+
+def write(path: str, document: Document) -> None:
+    write_bytes(path, encode(document))

@@ -1,0 +1,1 @@
+"""Builds a CMake project: CMake describes, we decide what must run, and Ninja schedules it."""

@@ -1,0 +1,276 @@
+"""One build of a CMake project, from a request to a record."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import tempfile
+import threading
+from typing import TextIO
+
+from buildkit import documents
+from buildkit.compile import events
+from buildkit.compile.command import COMPILE
+from buildkit.compile.events import StepEvent
+from buildkit.compile.processes import GuardedProcesses, Processes
+from buildkit.compile.runner import Runner
+from buildkit.drivers.cmake import edges
+from buildkit.drivers.cmake.configure import Configurer, source_folder
+from buildkit.drivers.cmake.graph import Edge, closure, makers
+from buildkit.drivers.cmake.publish import Publisher, warning_of
+from buildkit.drivers.cmake.schedule import schedule
+from buildkit.drivers.cmake.tree import Configuration, Receipt, WorkTree
+from buildkit.drivers.outcome import Outcome
+from buildkit.drivers.reporter import Reporter, default_reporter
+from buildkit.errors import UsageError, suggestion
+from buildkit.freshness.records import known_build
+from buildkit.inputs import host
+from buildkit.inputs.facts import Reason, Snapshot, describe
+from buildkit.inputs.layout import Layout
+from buildkit.inputs.settings import Options, Request, parse_size
+from buildkit.store.locks import IN_USE, locked
+from buildkit.store.projects import Project, Record
+
+_MOST_ROUNDS = 3
+
+
+def build(
+    project: Project,
+    options: Options,
+    jobs: int | None = None,
+    tree: bool = False,
+    reporter: Reporter | None = None,
+) -> Outcome:
+    """With `tree`, the work tree is brought up to date even if the store has the artifacts."""
+    reporter = reporter or default_reporter()
+    request = project.request(options)
+    try:
+        outcome = None if tree else _from_record(project, request, reporter)
+        if outcome is None:
+            source_folder(project.root, request)
+            project.store.create()
+            outcome = Build(project, request, project.layout(request.profile), reporter, jobs).run(
+                reuse=not tree
+            )
+        project.set_last(request, outcome.record)
+        return outcome
+    finally:
+        for path in dict.fromkeys(project.store.damage):
+            reporter.remark(f"warning: {path} was damaged, and was not used")
+        project.store.damage.clear()
+        project.digests.save()
+        reporter.close()
+
+
+def _from_record(project: Project, request: Request, reporter: Reporter) -> Outcome | None:
+    record = known_build(project, request)
+    if record is None:
+        return None
+    for warning in record.document["warnings"]:
+        _replay(reporter, warning)
+    return Outcome(record, [])
+
+
+def _replay(reporter: Reporter, warning: dict[str, str]) -> None:
+    event = StepEvent(warning["kind"], warning["source"], warning["output"], [], "")
+    event.outcome, event.stdout, event.stderr = events.HIT, warning["stdout"], warning["stderr"]
+    reporter.replayed(event)
+
+
+class Build:
+    """Works in rounds. A round ends by checking its facts, and an edit meanwhile starts another."""
+
+    runner: Runner
+    log: TextIO
+
+    def __init__(
+        self,
+        project: Project,
+        request: Request,
+        layout: Layout,
+        reporter: Reporter,
+        jobs: int | None = None,
+    ) -> None:
+        assert layout.tree is not None
+        self.project, self.request, self.layout, self.reporter = project, request, layout, reporter
+        self.jobs = jobs or host.usable_cores()
+        self.tree = WorkTree(layout.tree)
+        self.environment = dict(os.environ)
+        self.events: list[StepEvent] = []
+        self.ran: set[str] = set()  # The edges that this build has run or fetched.
+        self.reporting = threading.Lock()
+        self._peaks_path = f"{project.folder}/peaks.json"
+        self.peaks: dict[str, int] = (documents.read(self._peaks_path, 1) or {}).get("peaks", {})
+
+    def run(self, reuse: bool = False) -> Outcome:
+        def on_wait() -> None:
+            self.reporter.remark(f"waiting for another build in {self.tree.path}")
+
+        with self.tree.locked(on_wait) as held, locked(self.project.store, IN_USE, shared=True):
+            if reuse and (outcome := _from_record(self.project, self.request, self.reporter)):
+                return outcome
+            self.tree.load()
+            with (
+                tempfile.TemporaryDirectory(
+                    prefix="buildkit-", ignore_cleanup_errors=True
+                ) as scratch,
+                open(self.tree.log, "w", errors="surrogateescape") as self.log,
+            ):
+                processes = GuardedProcesses(scratch, held)
+                try:
+                    record = self._rounds(processes)
+                    processes.close(kill=False)
+                finally:
+                    processes.close(kill=True)
+                    with self.reporting:
+                        self.tree.save()
+                        documents.write(self._peaks_path, {"version": 1, "peaks": self.peaks})
+        units = [event for event in self.events if event.kind == COMPILE]
+        compiled = sorted({event.label for event in units if event.outcome == events.RAN})
+        return Outcome(record, compiled, sum(event.outcome == events.HIT for event in units))
+
+    def new_runner(self, processes: Processes) -> Runner:
+        budget = self.environment.get("BUILDKIT_MEMORY")
+        memory = parse_size(budget, "BUILDKIT_MEMORY") if budget else None
+        return Runner(self.project, self.layout, self.environment, processes, memory)
+
+    def _rounds(self, processes: Processes) -> Record:
+        for _ in range(_MOST_ROUNDS):
+            self.runner = self.new_runner(processes)
+            configuration = self._configured()
+            needed = closure(configuration["graph"], self._goals(configuration))
+            self._bring_up_to_date(configuration, needed)
+            graph = configuration["graph"]["edges"]
+            receipts = {
+                index: self.tree.receipts[graph[index]["outputs"][0]]
+                for index in needed
+                if graph[index]["command"]
+            }
+            changes = self._changes_since([configuration["receipt"], *receipts.values()])
+            if not changes:
+                break
+            self.reporter.remark(f"during the build, {describe(changes, 3)}")
+        else:
+            self.reporter.remark("warning: the inputs keep changing, so this build is not fresh")
+        steps = [configuration["receipt"], *receipts.values()]
+        for receipt in steps:
+            if receipt["output"] not in self.ran and (warning := warning_of(receipt)):
+                _replay(self.reporter, warning)
+        for why in sorted({f[6:] for step in steps for f in step["sources"] if f[:6] == "blind:"}):
+            self.reporter.remark(f"warning: a step runs on every build, because {why}")
+        return Publisher(self.runner, configuration, receipts).record(self.request)
+
+    def _changes_since(self, receipts: list[Receipt]) -> list[Reason]:
+        now = Snapshot(self.layout, self.project.digests, self.environment)
+        tables = [receipt["sources"] for receipt in receipts]
+        tables += [self.project.store.get_table(t) or {} for t in {r["system"] for r in receipts}]
+        return [r for facts in tables for r in now.reasons(facts) if r.kind != "unknown"]
+
+    def reasons_to_configure(self) -> list[Reason]:
+        if self.tree.configuration is None:
+            return [Reason("unknown", self.tree.path, "the work tree is new")]
+        receipt = self.tree.configuration["receipt"]
+        if receipt["stamp"] != self.request.key:
+            return [Reason("settings", "the defines, architectures or build type")]
+        remade = {name for other in self.tree.receipts.values() for name in other["outputs"]}
+        receipt["outputs"] = {n: d for n, d in receipt["outputs"].items() if n not in remade}
+        return edges.reasons_to_run(self.runner, self.runner.cache.sources_now(), receipt)
+
+    def _configured(self) -> Configuration:
+        if reasons := self.reasons_to_configure():
+            configurer = Configurer(self.runner, self.tree, self.request)
+            self.reporter.started("configure", self.request.profile)
+            event = configurer.run().event
+            event.reasons = reasons
+            if not event.succeeded:
+                self._log(event)
+                configurer.explain(event)
+                self.reporter.finished(event)
+                raise self.reporter.failure([event], self.tree.log)
+            self._finished(event)
+        assert self.tree.configuration is not None
+        return self.tree.configuration
+
+    def _goals(self, configuration: Configuration) -> list[int]:
+        made_by = makers(configuration["graph"])
+        goals = []
+        for target in self.request.targets or ["all"]:
+            name = configuration["targets"].get(target) or target
+            if name not in made_by or target in ("clean", "help"):
+                raise UsageError(
+                    f"there is no target {target}",
+                    "the CMake project does not define it",
+                    suggestion(target, list(configuration["targets"])),
+                )
+            goals.append(made_by[name])
+        return goals
+
+    def reasons_for(self, edge: Edge, now: Snapshot) -> list[Reason] | None:
+        """None if the edge is up to date. An empty list if it has simply not run here yet."""
+        receipt = self.tree.receipts.get(edge["outputs"][0])
+        if receipt is None:
+            return []
+        if receipt["command"] != edges.identity(edge):
+            return [Reason("settings", "its command")]
+        return edges.reasons_to_run(self.runner, now, receipt) or None
+
+    def _bring_up_to_date(self, configuration: Configuration, needed: list[int]) -> None:
+        graph, now = configuration["graph"], self.runner.cache.sources_now()
+        planned: dict[int, None] = {}
+        for index in needed:
+            edge = graph["edges"][index]
+            if any(other in planned for other in edge["after"]) or (
+                edge["command"] and self.reasons_for(edge, now) is not None
+            ):
+                planned[index] = None
+        if not planned:
+            return
+        self.tree.forget()
+        self.reporter.planned(sum(bool(graph["edges"][index]["command"]) for index in planned))
+        schedule(
+            self.runner, graph, list(planned), self.jobs, lambda i: self._do(graph["edges"][i])
+        )
+        if failed := [event for event in self.events if not event.succeeded]:
+            raise self.reporter.failure(failed, self.tree.log)
+
+    def _do(self, edge: Edge) -> bool:
+        """Runs on a thread, once the edges before this one are done."""
+        name = edge["outputs"][0]
+        reasons = self.reasons_for(edge, self.runner.cache.sources_now())
+        if reasons is None:
+            with self.reporting:
+                self.reporter.skipped()
+            return True
+
+        def on_start(kind: str, label: str) -> None:
+            with self.reporting:
+                self.reporter.started(kind, label)
+
+        previous = self.tree.receipts.pop(name, None)
+        step = edges.run_edge(self.runner, edge, previous, self.peaks.get(name, 0), on_start)
+        step.event.reasons = reasons
+        receipt = edges.make_receipt(self.runner, step, edges.identity(edge))
+        with self.reporting:
+            if self.runner.processes.cancelled:
+                return False
+            if step.event.succeeded:
+                self.tree.receipts[name], self.peaks[name] = receipt, step.event.peak_memory
+            else:
+                # What it wrote before it failed must go before it runs again.
+                self.tree.receipts[name] = {**receipt, "sources": {"blind:it failed before": ""}}
+            if step.event.outcome == events.KILLED:
+                self.peaks[name] = 2 * max(step.event.peak_memory, self.peaks.get(name, 0))
+            self._finished(step.event)
+        return step.event.succeeded
+
+    def _finished(self, event: StepEvent) -> None:
+        self.events.append(event)
+        self.ran.add(event.output)
+        self._log(event)
+        self.reporter.finished(event)
+
+    def _log(self, event: StepEvent) -> None:
+        why = f" ({describe(event.reasons)})" if event.reasons else ""
+        self.log.write(f"# {event.kind} {event.label}: {event.outcome}{why}\n")
+        self.log.write(f"{shlex.join(event.command)}\n{event.stdout}{event.stderr}\n")
+        self.log.flush()

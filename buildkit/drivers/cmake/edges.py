@@ -1,0 +1,162 @@
+"""Decides whether one edge of the graph is up to date, and runs it if not."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+
+from buildkit import documents
+from buildkit.binary.contents import read_if_binary
+from buildkit.compile import command as commands
+from buildkit.compile import linking
+from buildkit.compile.cache import Step
+from buildkit.compile.events import StepEvent
+from buildkit.compile.runner import Runner
+from buildkit.drivers.cmake.graph import Edge
+from buildkit.drivers.cmake.tree import Receipt
+from buildkit.inputs.facts import Inputs, Reason, Snapshot, merge
+from buildkit.inputs.layout import is_generated
+
+_WORD = r"""(?:[^\s'"\\;&|<>()`$*?#~]|\\.|'[^']*'|"(?:[^"\\`$]|\\.)*")+"""
+_PLAIN_COMMAND = re.compile(rf"(?:^|&& )((?>{_WORD} *)++)(?=&& |$)")
+_QUOTING = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)\"""")
+_TOOL_RULE = re.compile(r"(C|CXX|CUDA|ASM)_(COMPILER|\w*?(STATIC_LIBRARY_)?LINKER)__")
+
+
+def _unquote(found: re.Match[str]) -> str:
+    return found[1] or found[2] or re.sub(r'\\([$`"\\])', r"\1", found[3] or "")
+
+
+def kind_of(edge: Edge) -> str:
+    rule = edge["rule"].partition("__")[0]
+    if rule.endswith("_COMPILER"):
+        return commands.COMPILE
+    if rule.endswith("_DEVICE_LINKER"):
+        return commands.DEVICE_LINK
+    if rule.endswith("_LINKER"):
+        return "archive" if "STATIC_LIBRARY" in rule else commands.LINK
+    return "command"
+
+
+def _split(edge: Edge, tree: str) -> tuple[str, commands.Command | None, str]:
+    """A compile or link in the edge's command, with the shell text before and after it."""
+    text, rule = edge["command"], _TOOL_RULE.match(edge["rule"])
+    if rule and kind_of(edge) != "archive":
+        family = commands.NVCC if rule[1] == "CUDA" else commands.GCC
+        output = os.path.join(tree, edge["outputs"][0])
+        for found in _PLAIN_COMMAND.finditer(text):
+            words = [_QUOTING.sub(_unquote, word) for word in re.findall(_WORD, found[1])]
+            command = commands.parse(words, tree, family) if "-o" in words else None
+            if command and os.path.normpath(command.output) == output:
+                before, after = text[: found.start()], text[found.end() :].removeprefix("&&")
+                return before.strip(": "), command, "" if after.strip() == ":" else after.strip()
+    return text, None, ""
+
+
+def identity(edge: Edge) -> str:
+    return edge["command"] + "".join("\n" + part for part in edge["rspfile"])
+
+
+def make_receipt(runner: Runner, step: Step, command: str) -> Receipt:
+    event = step.event
+    return {
+        "kind": event.kind,
+        "source": event.source,
+        "output": event.output,
+        "command": command,
+        "sources": step.inputs.sources,
+        "system": runner.project.store.put_table(step.inputs.system),
+        "outputs": step.outputs,
+        "stamp": step.stamp,
+        "stdout": event.stdout,
+        "stderr": event.stderr,
+    }
+
+
+def reasons_to_run(runner: Runner, now: Snapshot, receipt: Receipt) -> list[Reason]:
+    reasons = list(now.reasons(receipt["sources"]))
+    if not runner.cache.system_holds(receipt["system"]):
+        system = runner.project.store.get_table(receipt["system"])
+        lost = Reason("unknown", receipt["output"], "the store no longer has its inputs")
+        reasons += list(now.reasons(system or {})) or [lost]
+    for name, digest in receipt["outputs"].items():
+        if not reasons and runner.output_digest(name) != digest:
+            reasons.append(Reason("changed", name, f"its output {name} changed"))
+    return reasons
+
+
+def run_edge(
+    runner: Runner,
+    edge: Edge,
+    previous: Receipt | None,
+    expected_peak: int,
+    on_start: Callable[[str, str], None],
+) -> Step:
+    layout, tree = runner.layout, runner.layout.tree or runner.layout.root
+    declared = [layout.name(os.path.join(tree, output)) for output in edge["outputs"]]
+    # A tool that finds its old output may keep it, or add to it.
+    for name in {*declared, *(previous["outputs"] if previous else ())}:
+        if is_generated(name) and not os.path.isdir(layout.path(name)):
+            documents.discard(layout.path(name))
+    for name in declared:
+        os.makedirs(os.path.dirname(layout.path(name)), exist_ok=True)
+    if edge["rspfile"]:
+        path, text = edge["rspfile"]
+        documents.write_bytes(os.path.join(tree, path), os.fsencode(text))
+
+    def script(text: str) -> Step:
+        return runner.run_script(
+            StepEvent(kind_of(edge), "", declared[0], ["/bin/sh", "-c", text], tree)
+        )
+
+    before, command, after = _split(edge, tree)
+    sources = [layout.name(path) for path in command.sources] if command else []
+    on_start(kind_of(edge), sources[0] if sources else declared[0].removeprefix("<build>/"))
+    parts = [script(before)] if before else []
+    main = parts[0] if command is None else None
+    if command and all(part.event.succeeded for part in parts):
+        parts.append(main := runner.run(command, expected_peak))
+        if after and main.event.succeeded:
+            parts.append(script(after))
+            _cover_later_changes(runner, main)
+    step = _joined(parts, main or parts[0])
+    kept = [n for n in {*step.outputs, *declared} if is_generated(n) or n in declared]
+    if len(parts) > 1 or command is None:
+        step.outputs = {name: runner.output_digest(name) for name in kept}
+    return step
+
+
+def _cover_later_changes(runner: Runner, link: Step) -> None:
+    """A POST_BUILD command may have changed the binary, whose fingerprint must then change too."""
+    name = link.event.output
+    digest = runner.output_digest(name)
+    binary = read_if_binary(runner.layout.path(name)) if digest != link.outputs.get(name) else None
+    if binary and binary.link_stamp:
+        linking.fill(binary, binary.link_stamp.document, digest)
+
+
+def _joined(parts: list[Step], main: Step) -> Step:
+    if len(parts) == 1:
+        return main
+    step = Step(main.event)
+    step.stamp = main.stamp
+    step.outputs = {name: digest for part in parts for name, digest in part.outputs.items()}
+    read = merge(part.inputs.sources for part in parts)
+    own = {f"{kind}:{name}" for name in step.outputs for kind in ("file", "kind")}
+    for name in step.outputs:
+        folder, _, leaf = name.rpartition("/")
+        if names := read.pop(fact := f"absent:{folder or '.'}", ""):
+            rest = [other for other in names.split("/") if other != leaf]
+            read.update({fact: "/".join(rest)} if rest else {})
+    step.inputs = Inputs(
+        {fact: value for fact, value in read.items() if fact not in own},
+        merge(part.inputs.system for part in parts),
+    )
+    event, last = step.event, parts[-1].event
+    event.stdout = "".join(part.event.stdout for part in parts)
+    event.stderr = "".join(part.event.stderr for part in parts)
+    event.started, event.ended = parts[0].event.started, last.ended
+    if not last.succeeded:
+        event.outcome, event.status = last.outcome, last.status
+    return step

@@ -1,0 +1,88 @@
+"""Has Ninja schedule the edges that may be out of date.
+
+Ninja gets a plan with only those edges, and with outputs that never exist, so it runs every one
+and consults no timestamp. Each of its commands is the relay, which hands the edge back to us.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import shlex
+import socket
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from buildkit import documents
+from buildkit.compile.runner import Runner
+from buildkit.drivers.cmake.graph import Graph
+from buildkit.errors import BuildFailed
+from buildkit.inputs.recorder import native_helper
+from buildkit.inputs.toolchain import packaged_program
+
+
+def _plan_text(graph: Graph, planned: list[int], relay: str) -> str:
+    lines = [f"pool {name}\n depth = {depth}" for name, depth in graph["pools"].items()]
+    lines.append(f"rule step\n command = exec {shlex.quote(relay).replace('$', '$$')} $out")
+    included = set(planned)
+    for index in planned:
+        edge = graph["edges"][index]
+        after = " ".join(str(other) for other in edge["after"] if other in included)
+        lines.append(f"build {index}: {'step' if edge['command'] else 'phony'} {after}")
+        lines += [f" pool = {edge['pool']}"] if edge["pool"] and edge["command"] else []
+    return "\n".join(lines) + "\n"
+
+
+def schedule(
+    runner: Runner, graph: Graph, planned: list[int], jobs: int, do: Callable[[int], bool]
+) -> None:
+    """Calls `do` on threads, for each planned edge in order, until one returns False."""
+    folder = runner.processes.scratch
+    assert folder is not None
+    source = os.path.join(os.path.dirname(__file__), "relay.c")
+    relay = native_helper(runner.project.store.path("tools"), source, [])
+    documents.write_bytes(f"{folder}/build.ninja", os.fsencode(_plan_text(graph, planned, relay)))
+    documents.discard(f"{folder}/socket")
+    raised: list[BaseException] = []
+    refused: list[int] = []
+
+    def serve(connection: socket.socket) -> None:
+        with connection:
+            try:
+                index = int(connection.recv(32))
+                succeeded = do(index)
+                refused.extend([] if succeeded else [index])
+            except BaseException as error:
+                raised.append(error)
+                succeeded = False
+            with suppress(OSError):
+                connection.send(b"\0" if succeeded else b"\1")
+
+    command = [packaged_program("ninja", runner.environment), "-j", str(jobs)]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        handle = os.open(folder, os.O_PATH)
+        try:
+            listener.bind(f"/proc/self/fd/{handle}/socket")  # An address has room for 107 bytes.
+        finally:
+            os.close(handle)
+        listener.listen(jobs + 16)
+        said = b""
+        ninja = runner.processes.start(command, folder, {}, subprocess.PIPE, subprocess.STDOUT)
+        assert ninja.stdout is not None
+        with ninja.stdout:
+            while True:
+                watched = [listener.fileno(), ninja.stdout.fileno()]
+                if listener.fileno() in select.select(watched, [], [])[0]:
+                    threading.Thread(target=serve, args=[listener.accept()[0]], daemon=True).start()
+                elif block := os.read(ninja.stdout.fileno(), 1 << 16):
+                    said = (said + block)[-2000:]
+                else:
+                    break
+    status = ninja.wait()
+    if raised:
+        raise raised[0]
+    if status != 0 and not refused:
+        last = os.fsdecode(said).strip().rpartition("\n")[2]
+        raise BuildFailed("Ninja stopped", last or "it was killed", "run `buildkit build` again")

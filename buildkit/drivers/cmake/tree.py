@@ -1,0 +1,114 @@
+"""The work tree, and our notes on what is in it.
+
+A receipt says what a step read and what it left. While both are unchanged the step is up to date.
+The notes are deleted before anything runs and written back afterwards, so a tree that a killed
+build left behind has none, and is emptied.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypedDict
+
+from buildkit import documents
+from buildkit.drivers.cmake.graph import Graph
+from buildkit.errors import UsageError
+from buildkit.inputs.facts import Facts
+
+_VERSION = 1
+_OURS = ".buildkit-state"
+
+
+class Receipt(TypedDict):
+    kind: str
+    source: str
+    output: str
+    command: str
+    sources: Facts
+    system: str  # A table in the store.
+    outputs: dict[str, str]
+    stamp: str
+    stdout: str
+    stderr: str
+
+
+class Configuration(TypedDict):
+    receipt: Receipt
+    graph: Graph
+    targets: dict[str, str]  # Each target's binary, relative to the tree; "" if it has none.
+    toolchain: dict[str, str]
+    nvcc: str
+    archs: list[str]
+    why_archs: str
+
+
+class WorkTree:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.log = f"{path}/{_OURS}/build.log"
+        self._notes = f"{path}/{_OURS}/notes.json"
+        self.configuration: Configuration | None = None
+        self.receipts: dict[str, Receipt] = {}  # By the first output of their edge.
+
+    @contextmanager
+    def locked(self, on_wait: Callable[[], None]) -> Iterator[int]:
+        """Yields the locked descriptor. The folder itself is the lock, so no file is left."""
+        os.makedirs(self.path, exist_ok=True)
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                on_wait()
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            self._claim()
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _claim(self) -> None:
+        names = os.listdir(self.path)
+        parent = os.path.dirname(self.path)
+        is_usual = os.path.basename(parent) == ".buildkit"
+        if names and _OURS not in names and not is_usual:
+            raise UsageError(
+                f"cannot use {self.path} as a work tree",
+                "it holds files that buildkit did not put there, and a work tree gets emptied",
+                "remove the link in .buildkit/ that leads there, or lead it to an empty folder",
+            )
+        os.makedirs(f"{self.path}/{_OURS}", exist_ok=True)
+        if is_usual and not os.path.exists(f"{parent}/.gitignore"):
+            documents.write_bytes(f"{parent}/.gitignore", b"*\n")
+
+    def load(self) -> None:
+        try:
+            check, _, data = documents.read_bytes(self._notes).partition(b"\n")
+        except OSError:
+            return
+        notes = documents.decode(data) if documents.digest_bytes(data).encode() == check else {}
+        if notes.get("version") == _VERSION and notes["path"] == self.path:
+            self.configuration, self.receipts = notes["configuration"], notes["receipts"]
+
+    def forget(self) -> None:
+        documents.discard(self._notes)
+
+    def save(self) -> None:
+        if self.configuration is None:
+            return
+        notes = {"configuration": self.configuration, "receipts": dict(self.receipts)}
+        data = documents.encode({**notes, "version": _VERSION, "path": self.path})
+        documents.write_bytes(self._notes, documents.digest_bytes(data).encode() + b"\n" + data)
+
+    def empty(self) -> None:
+        """CMake keeps old answers and old generated files, so it always starts from nothing."""
+        self.forget()
+        self.configuration, self.receipts = None, {}
+        for entry in list(os.scandir(self.path)):
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+            elif entry.name != _OURS:
+                shutil.rmtree(entry.path)

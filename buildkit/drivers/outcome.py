@@ -1,0 +1,42 @@
+"""What a build came to, as a result, a JSON document and text. On the start-up path."""
+
+from __future__ import annotations
+
+from buildkit.errors import printable
+from buildkit.results import BuildResult
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from buildkit.documents import Document
+    from buildkit.store.projects import Record
+
+
+class Outcome:
+    def __init__(self, record: Record, compiled: list[str], reused: int = 0) -> None:
+        self.record, self.compiled, self.reused = record, compiled, reused
+        self.manifests = [manifest for manifest in record.manifests if manifest["requested"]]
+
+    def result(self) -> BuildResult:
+        return BuildResult([self.record.artifact(m) for m in self.manifests], self.compiled)
+
+    def document(self) -> Document:
+        artifacts = [
+            {"target": each.target, "path": each.__fspath__(), "fingerprint": each.fingerprint}
+            for each in self.result().artifacts
+        ]
+        return {"artifacts": artifacts, "compiled": self.compiled, "build": self.record.id}
+
+    def summary(self) -> str:
+        """The build's last line."""
+        if self.compiled or self.reused:
+            done = f"compiled {len(self.compiled)}, reused {self.reused}"
+        else:
+            done = "up to date"
+        remark = self.record.document["remark"]
+        return f"{self.record.document['request']['profile']}: {done}" + (remark and f"; {remark}")
+
+    def text(self) -> str:
+        artifacts = self.result().artifacts
+        width = max((len(each.target) for each in artifacts), default=0)
+        lines = [f"{each.target:<{width}}  {each.__fspath__()}" for each in artifacts]
+        return printable("\n".join([*lines, self.summary()]))

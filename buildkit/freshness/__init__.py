@@ -1,0 +1,1 @@
+"""A stamp or a record against the tree: the one answer that every command shares."""

@@ -1,0 +1,46 @@
+"""Finds a stored build by name, whatever the tree says."""
+
+from __future__ import annotations
+
+from buildkit.errors import UsageError
+from buildkit.freshness.records import is_intact
+from buildkit.results import Artifact
+from buildkit.store import artifacts
+from buildkit.store.projects import Project, Record
+
+
+def records_named(project: Project, name: str) -> list[Record]:
+    """The builds whose id, or one of whose fingerprints, starts with `name`."""
+    return [
+        record
+        for record in (project.records() if len(name) >= 6 else ())
+        if record.id.startswith(name)
+        or any(manifest["fingerprint"].startswith(name) for manifest in record.manifests)
+    ]
+
+
+def pinned(project: Project, name: str, target: str) -> Artifact:
+    """`name` is a build's id or a fingerprint; six digits serve for this project's own builds."""
+    manifest = artifacts.read_manifest(project.store, name) if name.isalnum() else None
+    if manifest and manifest.get("target") == target:
+        found = {name: manifest}
+    else:
+        manifests = (record.manifest(target) for record in records_named(project, name))
+        found = {each["fingerprint"]: each for each in manifests if each}
+        found = {key: each for key, each in found.items() if key.startswith(name)} or found
+    if len(found) != 1:
+        cause = "several builds have" if found else f"no stored build of {target} has"
+        raise UsageError(
+            f"cannot use BUILDKIT_PIN={name}",
+            f"{cause} that fingerprint or id",
+            "give a whole fingerprint from `buildkit build --json`, or unset BUILDKIT_PIN",
+        )
+    ((fingerprint, manifest),) = found.items()
+    if not is_intact(project, manifest):
+        raise UsageError(
+            f"cannot use BUILDKIT_PIN={name}",
+            "its files in the store are damaged or gone",
+            "check out its sources and run `buildkit build`",
+        )
+    folder = artifacts.folder_of(project.store, fingerprint)
+    return Artifact(target, f"{folder}/{manifest['file']}", fingerprint)

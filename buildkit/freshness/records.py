@@ -1,0 +1,91 @@
+"""Compares build records with the tree."""
+
+from __future__ import annotations
+
+import os
+
+from buildkit.inputs import facts
+from buildkit.inputs.facts import Reason, Snapshot
+from buildkit.inputs.settings import Options
+from buildkit.store import artifacts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from buildkit.documents import Document
+    from buildkit.inputs.settings import Request
+    from buildkit.store.projects import Project, Record
+
+
+def is_intact(project: Project, manifest: Document) -> bool:
+    """Whether an artifact is in the store and undamaged. Damage is noted for reporting."""
+    if not artifacts.damaged_files(project.store, project.digests, manifest):
+        return True
+    folder = artifacts.folder_of(project.store, manifest["fingerprint"])
+    if os.path.isdir(folder) and folder not in project.store.damage:
+        project.store.damage.append(folder)
+    return False
+
+
+def known_build(project: Project, request: Request) -> Record | None:
+    """A stored build that is what building `request` from nothing would give now."""
+    now = Snapshot(project.layout(request.profile), project.digests)
+    for record in project.records(request):
+        if (
+            record.document["targets"] == request.targets
+            and now.holds(record.sources)
+            and now.holds(record.system)
+            and all(is_intact(project, manifest) for manifest in record.manifests)
+        ):
+            return record
+    return None
+
+
+def source_reasons(now: Snapshot, record: Record, manifest: Document) -> list[Reason]:
+    """How the sources differ from those of one artifact. The toolchain is not compared."""
+    if now.holds(record.sources):
+        return []
+    steps = record.steps()
+    if steps is None:
+        return list(now.reasons(record.sources))
+    own = facts.merge(steps[index]["sources"] for index in manifest["steps"])
+    return sorted(now.reasons(facts.without_generated(own)), key=str)
+
+
+class Verdict:
+    """A build of one target, and the reasons, if any, that it does not match the sources."""
+
+    def __init__(
+        self, request: Request, record: Record, manifest: Document, reasons: list[Reason]
+    ) -> None:
+        self.record, self.manifest, self.reasons = record, manifest, reasons
+        last, built = request.options, record.document["targets"]
+        targets = last.targets if built == request.targets else built or [manifest["target"]]
+        self.options = Options(targets, last.profile, last.archs, last.defines)  # These mend it.
+        self.artifact = record.artifact(manifest)
+
+
+def judge_target(project: Project, target: str) -> Verdict | None:
+    """A build of the last-built profile that matches the sources, else the latest one with its
+    reasons. None if the target has not been built."""
+    options = project.last_options()
+    if options is None:
+        return None
+    request = project.request(options)
+    now = Snapshot(project.layout(request.profile), project.digests)
+    latest = None
+    for record in project.records(request):
+        manifest = record.manifest(target)
+        if manifest is None:
+            continue
+        verdict = Verdict(request, record, manifest, source_reasons(now, record, manifest))
+        if not verdict.reasons:
+            if is_intact(project, manifest):
+                return verdict
+            path = verdict.artifact.__fspath__()
+            verdict.reasons = [Reason("changed", path, f"{path} is damaged or missing")]
+        latest = latest or verdict
+    last = None if latest else project.last_record()
+    if last and (manifest := last.manifest(target)):
+        reason = Reason("settings", "the project's buildkit settings")
+        return Verdict(request, last, manifest, [reason])
+    return latest

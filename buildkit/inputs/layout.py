@@ -1,0 +1,104 @@
+"""Gives paths names that are the same in every copy of a project.
+
+src/a.cu           in the project (../common/a.h when reached from it through "..")
+<build>/config.h   in the work tree
+<python>/lib/...   in the virtual environment that buildkit runs in
+/usr/include/a.h   anywhere else
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+BUILD, PYTHON = "<build>", "<python>"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_generated(name: str) -> bool:
+    return name.startswith(BUILD)
+
+
+def is_in_project(name: str) -> bool:
+    return not name.startswith(("/", "<", "~"))
+
+
+def tidy(path: str) -> str:
+    """`path` without "." and "..", except where a link makes ".." mean something else."""
+    if "/.." not in path:
+        return "/" + os.path.normpath(path).lstrip("/")
+    parts: list[str] = []
+    for part in path.split("/"):
+        if part == ".." and (not parts or (parts[-1] != ".." and _is_real_folder(parts))):
+            del parts[-1:]
+        elif part not in ("", "."):
+            parts.append(part)
+    return "/" + "/".join(parts)
+
+
+def _is_real_folder(parts: list[str]) -> bool:
+    try:
+        return stat.S_ISDIR(os.lstat("/" + "/".join(parts)).st_mode)
+    except OSError:
+        return False
+
+
+def hide_home(name: str) -> str:
+    """For names that go into binaries."""
+    home = os.path.expanduser("~")
+    return "~" + name[len(home) :] if len(home) > 1 and is_within(name, home) else name
+
+
+class Layout:
+    """`root` and `tree` are absolute and free of links. A foreign build may have no tree."""
+
+    def __init__(self, root: str, tree: str | None = None) -> None:
+        self.root = root
+        self.tree = tree if tree != root else None
+        self._anchors = {"": root}
+        if self.tree:
+            self._anchors[BUILD] = self.tree
+        if sys.prefix not in (sys.base_prefix, root):
+            self._anchors[PYTHON] = sys.prefix
+        self._innermost_first = sorted(self._anchors.items(), key=lambda pair: -len(pair[1]))
+
+    def name(self, path: str) -> str:
+        """The name of an absolute path."""
+        tidied = tidy(path)
+        for label, folder in self._innermost_first:
+            if is_within(tidied, folder):
+                rest = tidied[len(folder) :].lstrip("/")
+                if label:
+                    return f"{label}/{rest}" if rest else label
+                return (rest or ".") if is_in_project(rest) else "./" + rest
+        if is_within(path, self.root) or (self.tree and is_within(path, self.tree)):
+            # Reached from the project, so another copy of the project would reach another file.
+            kept = tidied.find("/../")
+            head, tail = (tidied, "") if kept < 0 else (tidied[:kept], tidied[kept:])
+            return os.path.relpath(head, self.root) + tail
+        return tidied
+
+    def path(self, name: str) -> str:
+        if name.startswith("/"):
+            return name
+        if name.startswith("<"):
+            label, slash, rest = name.partition("/")
+            return self._anchors.get(label, "/nonexistent") + slash + rest
+        if name.startswith("~/"):
+            return os.path.expanduser(name)
+        return self.root if name == "." else f"{self.root}/{name}"
+
+    def portable(self, argument: str) -> str:
+        """A path from a command line, as spelled, with only its leading folder replaced."""
+        for label, folder in self._innermost_first:
+            if is_within(argument, folder):
+                return (label or "<root>") + argument[len(folder) :]
+        return argument
+
+    def mentioned_in(self, data: bytes) -> bool:
+        """Whether `data` spells out where this copy of the project is."""
+        return any(os.fsencode(folder) in data for folder in (self.root, self.tree) if folder)

@@ -1,0 +1,494 @@
+// Logs what a process reads, probes and writes. Loaded with LD_PRELOAD; observe.py reads the log.
+//
+// An event is one append to the file named by BUILDKIT_RECORD: a kind letter, then a path or a
+// name, then a NUL. Kinds r, d, t and x put "inode ctime " before the path, as seen at that time.
+//
+//   r  file read       d  folder listed      t  program or library loaded
+//   a  path absent     D  folder present     f  file present, asked by CMake (F: by another)
+//   w  path written    m  folder made        l  link resolved
+//   e  variable read   x  program started    n  program sought on PATH     o  we lose sight here
+//   c  shell argument  s  file read by a shell                             E  any variable read
+//
+// Nothing is buffered, so the log is right across fork, vfork, exec and kill. If an event cannot
+// be written the log is deleted: a log with a hole in it would pass for a complete one.
+
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+#undef _TIME_BITS
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+// Defines `symbol` under a private C name, clear of the declarations in libc's headers.
+#define HOOK(type, symbol, ...)                     \
+  type hook_##symbol(__VA_ARGS__) __asm__(#symbol); \
+  type hook_##symbol(__VA_ARGS__)
+#define ALIAS(symbol, to) \
+  extern __typeof__(hook_##to) hook_##symbol __asm__(#symbol) __attribute__((alias(#to)))
+#define NEXT(symbol) ((__typeof__(&hook_##symbol))dlsym(RTLD_NEXT, #symbol))
+
+static char log_path[PATH_MAX];
+static int is_shell;
+static size_t scratch_length;  // The log's folder holds the step's temporary files.
+
+static const char* lookup(char* const* environment, const char* name) {
+  size_t length = strlen(name);
+  for (; environment && *environment; ++environment) {
+    if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=') {
+      return *environment + length + 1;
+    }
+  }
+  return NULL;
+}
+
+static int recording(void) {
+  if (!log_path[0]) {
+    const char* path = lookup(environ, "BUILDKIT_RECORD");
+    if (!path || path[0] != '/' || strlen(path) >= sizeof log_path) return 0;
+    scratch_length = (size_t)(strrchr(path, '/') - path) + 1;
+    strcpy(log_path, path);
+  }
+  return 1;
+}
+
+static int is_scratch(const char* path) { return strncmp(path, log_path, scratch_length) == 0; }
+
+static int raw_stat(int folder, const char* path, void* status, int flags) {
+  return (int)syscall(SYS_newfstatat, folder, path, status, flags);
+}
+
+static void emit(char kind, const struct stat* seen, const char* folder, const char* text) {
+  if (!recording()) return;
+  int saved = errno;
+  size_t room = strlen(folder) + strlen(text) + 64;
+  char event[room];
+  int length =
+      seen ? snprintf(event, room, "%c%llu %lld%09ld %s%s", kind, (unsigned long long)seen->st_ino,
+                      (long long)seen->st_ctim.tv_sec, seen->st_ctim.tv_nsec, folder, text)
+           : snprintf(event, room, "%c%s%s", kind, folder, text);
+  long log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (log < 0 || syscall(SYS_write, log, event, length + 1) != length + 1) {
+    syscall(SYS_unlinkat, AT_FDCWD, log_path, 0);
+  }
+  if (log >= 0) syscall(SYS_close, log);
+  errno = saved;
+}
+
+static void emit_path(char kind, const struct stat* seen, int folder, const char* path) {
+  if (!path || !path[0] || !recording() || is_scratch(path)) return;
+  int saved = errno;
+  char base[PATH_MAX + 2] = "";
+  if (path[0] != '/') {
+    long length;
+    if (folder == AT_FDCWD) {
+      length = syscall(SYS_getcwd, base, PATH_MAX) - 1;
+    } else {
+      char link[32];
+      snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
+      length = syscall(SYS_readlinkat, AT_FDCWD, link, base, PATH_MAX);
+    }
+    if (length <= 0) {
+      kind = 'o', seen = NULL, path = "it used a folder that has no name";
+    } else {
+      strcpy(base + length, "/");
+    }
+  }
+  emit(kind, seen, base, path);
+  errno = saved;
+}
+
+static void missed(int folder, const char* path) {
+  if (errno == ENOENT || errno == ENOTDIR) emit_path('a', NULL, folder, path);
+}
+
+// A write in the same clock tick as the last one would leave ctime as it is. Waiting the tick out
+// before the caller reads makes every later write visible.
+static void await_next_tick(const struct stat* status) {
+  for (int tries = 0; tries < 12; ++tries) {
+    struct timespec now, pause = {0, 1000000};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (now.tv_sec != status->st_ctim.tv_sec || now.tv_nsec > status->st_ctim.tv_nsec) return;
+    nanosleep(&pause, NULL);
+  }
+}
+
+static int opened(int fd, int folder, const char* path, int writes) {
+  int saved = errno;
+  struct stat status;
+  if (fd < 0) {
+    if (!writes) missed(folder, path);
+  } else if (writes) {
+    emit_path('w', NULL, folder, path);
+  } else if (path && recording() && !is_scratch(path) &&
+             raw_stat(fd, "", &status, AT_EMPTY_PATH) == 0) {
+    if (S_ISDIR(status.st_mode)) emit_path('D', NULL, folder, path);
+    if (S_ISREG(status.st_mode)) {
+      if (strncmp(path, "/proc/", 6) != 0) await_next_tick(&status);
+      emit_path('r', &status, folder, path);
+      if (is_shell) emit_path('s', NULL, folder, path);
+    }
+  }
+  errno = saved;
+  return fd;
+}
+
+static void probed(int folder, const char* path) {
+  int saved = errno;
+  struct stat status;
+  if (!path || !path[0]) return;
+  if (raw_stat(folder, path, &status, 0) != 0) {
+    missed(folder, path);
+  } else if (S_ISDIR(status.st_mode)) {
+    emit_path('D', NULL, folder, path);
+  } else {
+    emit_path(strcmp(program_invocation_short_name, "cmake") ? 'F' : 'f', NULL, folder, path);
+  }
+  errno = saved;
+}
+
+static void seen_as(char kind, int folder, const char* path) {
+  int saved = errno;
+  struct stat status;
+  if (raw_stat(folder, path, &status, 0) == 0) {
+    emit_path(kind, &status, folder, path);
+  } else {
+    missed(folder, path);
+  }
+  errno = saved;
+}
+
+// Opening files.
+
+static int open_file(int folder, const char* path, int flags, mode_t mode) {
+  int fd = (int)syscall(SYS_openat, folder, path, flags, mode);
+  if ((flags & O_TMPFILE) == O_TMPFILE) return fd;
+  // Read-write without creation may only read: log both, and the reader sees what changed.
+  if ((flags & O_ACCMODE) == O_RDWR && !(flags & (O_TRUNC | O_EXCL))) opened(fd, folder, path, 0);
+  return opened(fd, folder, path, (flags & O_ACCMODE) != O_RDONLY);
+}
+
+#define MODE_ARGUMENT(flags)                \
+  va_list rest;                             \
+  va_start(rest, flags);                    \
+  mode_t mode = va_arg(rest, unsigned int); \
+  va_end(rest)
+
+HOOK(int, open, const char* path, int flags, ...) {
+  MODE_ARGUMENT(flags);
+  return open_file(AT_FDCWD, path, flags, mode);
+}
+HOOK(int, openat, int folder, const char* path, int flags, ...) {
+  MODE_ARGUMENT(flags);
+  return open_file(folder, path, flags, mode);
+}
+HOOK(int, creat, const char* path, mode_t mode) {
+  return open_file(AT_FDCWD, path, O_CREAT | O_WRONLY | O_TRUNC, mode);
+}
+ALIAS(open64, open);
+ALIAS(__open_2, open);
+ALIAS(__open64_2, open);
+ALIAS(openat64, openat);
+ALIAS(__openat_2, openat);
+ALIAS(__openat64_2, openat);
+ALIAS(creat64, creat);
+
+static FILE* opened_stream(FILE* stream, const char* path, const char* mode) {
+  int fd = stream ? fileno(stream) : -1;
+  if (mode[0] == 'r') opened(fd, AT_FDCWD, path, 0);
+  if (mode[0] != 'r' || strchr(mode, '+')) opened(fd, AT_FDCWD, path, 1);
+  return stream;
+}
+HOOK(FILE*, fopen, const char* path, const char* mode) {
+  return opened_stream(NEXT(fopen)(path, mode), path, mode);
+}
+HOOK(FILE*, freopen, const char* path, const char* mode, FILE* stream) {
+  return opened_stream(NEXT(freopen)(path, mode, stream), path, mode);
+}
+ALIAS(fopen64, fopen);
+ALIAS(freopen64, freopen);
+
+// Probing paths. Programs built against an older glibc call the __x variants.
+
+HOOK(int, fstatat, int folder, const char* path, void* status, int flags) {
+  probed(folder, path);
+  return raw_stat(folder, path, status, flags);
+}
+HOOK(int, stat, const char* path, void* status) { return hook_fstatat(AT_FDCWD, path, status, 0); }
+HOOK(int, lstat, const char* path, void* status) {
+  return hook_fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
+}
+HOOK(int, __xstat, int version, const char* path, void* status) {
+  return (void)version, hook_stat(path, status);
+}
+HOOK(int, __lxstat, int version, const char* path, void* status) {
+  return (void)version, hook_lstat(path, status);
+}
+HOOK(int, __fxstatat, int version, int folder, const char* path, void* status, int flags) {
+  return (void)version, hook_fstatat(folder, path, status, flags);
+}
+HOOK(int, statx, int folder, const char* path, int flags, unsigned mask, void* status) {
+  probed(folder, path);
+  return NEXT(statx)(folder, path, flags, mask, status);
+}
+HOOK(int, faccessat, int folder, const char* path, int mode, int flags) {
+  probed(folder, path);
+  return NEXT(faccessat)(folder, path, mode, flags);
+}
+HOOK(int, access, const char* path, int mode) {
+  probed(AT_FDCWD, path);
+  return (int)syscall(SYS_faccessat, AT_FDCWD, path, mode);
+}
+HOOK(int, eaccess, const char* path, int mode) {
+  return hook_faccessat(AT_FDCWD, path, mode, AT_EACCESS);
+}
+ALIAS(fstatat64, fstatat);
+ALIAS(stat64, stat);
+ALIAS(lstat64, lstat);
+ALIAS(__xstat64, __xstat);
+ALIAS(__lxstat64, __lxstat);
+ALIAS(__fxstatat64, __fxstatat);
+ALIAS(euidaccess, eaccess);
+
+// A program that resolves a link opens the target next, and the link itself would go unseen.
+
+HOOK(char*, realpath, const char* path, char* out) {
+  char resolved[PATH_MAX];
+  if (!NEXT(realpath)(path, resolved)) return missed(AT_FDCWD, path), NULL;
+  if (strcmp(path, resolved) != 0) emit_path('l', NULL, AT_FDCWD, path);
+  return out ? strcpy(out, resolved) : strdup(resolved);
+}
+HOOK(char*, canonicalize_file_name, const char* path) { return hook_realpath(path, NULL); }
+HOOK(ssize_t, readlinkat, int folder, const char* path, char* out, size_t size) {
+  ssize_t length = syscall(SYS_readlinkat, folder, path, out, size);
+  if (length >= 0) emit_path('l', NULL, folder, path);
+  return length;
+}
+HOOK(ssize_t, readlink, const char* path, char* out, size_t size) {
+  return hook_readlinkat(AT_FDCWD, path, out, size);
+}
+HOOK(int, chdir, const char* path) {
+  probed(AT_FDCWD, path);
+  emit_path('l', NULL, AT_FDCWD, path);
+  return (int)syscall(SYS_chdir, path);
+}
+ALIAS(__realpath_chk, realpath);
+ALIAS(__readlink_chk, readlink);
+
+// Listing folders.
+
+HOOK(DIR*, opendir, const char* path) {
+  seen_as('d', AT_FDCWD, path);
+  return NEXT(opendir)(path);
+}
+HOOK(DIR*, fdopendir, int fd) {
+  seen_as('d', fd, ".");
+  return NEXT(fdopendir)(fd);
+}
+HOOK(int, scandir, const char* path, void* list, void* filter, void* order) {
+  seen_as('d', AT_FDCWD, path);
+  return NEXT(scandir)(path, list, filter, order);
+}
+HOOK(int, glob, const char* pattern, int flags, void* on_error, void* found) {
+  const char* wild = strpbrk(pattern, "*?[{");
+  const char* slash = strrchr(pattern, '/');
+  if (!wild) {
+    probed(AT_FDCWD, pattern);
+  } else if (slash && wild < slash) {
+    emit('o', NULL, "it searched folders for ", pattern);
+  } else {
+    seen_as('d', AT_FDCWD, slash ? strndupa(pattern, (size_t)(slash - pattern) + 1) : ".");
+  }
+  return NEXT(glob)(pattern, flags, on_error, found);
+}
+HOOK(int, nftw, const char* path, void* visit, int descriptors, int flags) {
+  emit('o', NULL, "it walked the folder ", path);
+  return NEXT(nftw)(path, visit, descriptors, flags);
+}
+ALIAS(scandir64, scandir);
+ALIAS(glob64, glob);
+ALIAS(nftw64, nftw);
+
+// Making, moving and removing paths.
+
+static int changed(int result, char kind, int folder, const char* path) {
+  if (result >= 0) emit_path(kind, NULL, folder, path);
+  return result;
+}
+HOOK(int, renameat2, int from_folder, const char* from, int folder, const char* to, int flags) {
+  int result = flags ? NEXT(renameat2)(from_folder, from, folder, to, flags)
+                     : (int)syscall(SYS_renameat, from_folder, from, folder, to);
+  return changed(changed(result, 'w', from_folder, from), 'w', folder, to);
+}
+HOOK(int, renameat, int from_folder, const char* from, int folder, const char* to) {
+  return hook_renameat2(from_folder, from, folder, to, 0);
+}
+HOOK(int, rename, const char* from, const char* to) {
+  return hook_renameat2(AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+HOOK(int, linkat, int from_folder, const char* from, int folder, const char* to, int flags) {
+  int result = (int)syscall(SYS_linkat, from_folder, from, folder, to, flags);
+  if (result == 0) seen_as('r', from_folder, from);
+  return changed(result, 'w', folder, to);
+}
+HOOK(int, link, const char* from, const char* to) {
+  return hook_linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+HOOK(int, symlinkat, const char* target, int folder, const char* path) {
+  return changed((int)syscall(SYS_symlinkat, target, folder, path), 'w', folder, path);
+}
+HOOK(int, symlink, const char* target, const char* path) {
+  return hook_symlinkat(target, AT_FDCWD, path);
+}
+HOOK(int, unlinkat, int folder, const char* path, int flags) {
+  return changed((int)syscall(SYS_unlinkat, folder, path, flags), 'w', folder, path);
+}
+HOOK(int, unlink, const char* path) { return hook_unlinkat(AT_FDCWD, path, 0); }
+HOOK(int, mkdirat, int folder, const char* path, mode_t mode) {
+  return changed((int)syscall(SYS_mkdirat, folder, path, mode), 'm', folder, path);
+}
+HOOK(int, mkdir, const char* path, mode_t mode) { return hook_mkdirat(AT_FDCWD, path, mode); }
+HOOK(int, mkostemps, char* name, int suffix, int flags) {
+  return changed(NEXT(mkostemps)(name, suffix, flags), 'w', AT_FDCWD, name);
+}
+HOOK(int, mkostemp, char* name, int flags) { return hook_mkostemps(name, 0, flags); }
+HOOK(int, mkstemps, char* name, int suffix) { return hook_mkostemps(name, suffix, 0); }
+HOOK(int, mkstemp, char* name) { return hook_mkostemps(name, 0, 0); }
+HOOK(char*, mkdtemp, char* name) {
+  return changed(NEXT(mkdtemp)(name) ? 0 : -1, 'm', AT_FDCWD, name) == 0 ? name : NULL;
+}
+ALIAS(mkostemps64, mkostemps);
+ALIAS(mkostemp64, mkostemp);
+ALIAS(mkstemps64, mkstemps);
+ALIAS(mkstemp64, mkstemp);
+
+// The environment.
+
+HOOK(char*, getenv, const char* name) {
+  emit('e', NULL, "", name);
+  return (char*)lookup(environ, name);
+}
+ALIAS(secure_getenv, getenv);
+
+// Starting programs.
+
+static void starting(const char* program, int searches, char* const* environment) {
+  const char* preload = lookup(environment, "LD_PRELOAD");
+  const char* log = lookup(environment, "BUILDKIT_RECORD");
+  if (!recording()) return;
+  if (!preload || !strstr(preload, "recorder") || !log || strcmp(log, log_path) != 0) {
+    emit('o', NULL, "it cleared the environment of ", program);
+  }
+  if (searches && !strchr(program, '/')) {
+    emit('n', NULL, "", program);
+  } else {
+    seen_as('x', AT_FDCWD, program);
+  }
+}
+HOOK(int, execve, const char* path, char* const* argv, char* const* environment) {
+  starting(path, 0, environment);
+  return (int)syscall(SYS_execve, path, argv, environment);
+}
+HOOK(int, execvpe, const char* name, char* const* argv, char* const* environment) {
+  starting(name, 1, environment);
+  return NEXT(execvpe)(name, argv, environment);
+}
+HOOK(int, execv, const char* path, char* const* argv) { return hook_execve(path, argv, environ); }
+HOOK(int, execvp, const char* name, char* const* argv) { return hook_execvpe(name, argv, environ); }
+
+#define LIST_ARGUMENTS(first)                                        \
+  va_list rest;                                                      \
+  size_t count = 1;                                                  \
+  va_start(rest, first);                                             \
+  while (va_arg(rest, char*)) ++count;                               \
+  va_end(rest);                                                      \
+  char* argv[count + 1];                                             \
+  argv[0] = first;                                                   \
+  va_start(rest, first);                                             \
+  for (size_t i = 1; i <= count; ++i) argv[i] = va_arg(rest, char*); \
+  va_end(rest)
+
+HOOK(int, execl, const char* path, char* first, ...) {
+  LIST_ARGUMENTS(first);
+  return hook_execv(path, argv);
+}
+HOOK(int, execlp, const char* name, char* first, ...) {
+  LIST_ARGUMENTS(first);
+  return hook_execvp(name, argv);
+}
+HOOK(int, posix_spawn, pid_t* pid, const char* path, const void* actions, const void* attributes,
+     char* const* argv, char* const* environment) {
+  starting(path, 0, environment);
+  return NEXT(posix_spawn)(pid, path, actions, attributes, argv, environment);
+}
+HOOK(int, posix_spawnp, pid_t* pid, const char* name, const void* actions, const void* attributes,
+     char* const* argv, char* const* environment) {
+  starting(name, 1, environment);
+  return NEXT(posix_spawnp)(pid, name, actions, attributes, argv, environment);
+}
+HOOK(int, posix_spawn_file_actions_addopen, void* actions, int fd, const char* path, int flags,
+     mode_t mode) {
+  if ((flags & O_ACCMODE) == O_RDONLY) {
+    seen_as('r', AT_FDCWD, path);
+  } else {
+    emit_path('w', NULL, AT_FDCWD, path);
+  }
+  return NEXT(posix_spawn_file_actions_addopen)(actions, fd, path, flags, mode);
+}
+
+// The loader opens libraries by itself, so they are listed at the start and again at the end.
+
+static int log_library(struct dl_phdr_info* library, size_t size, void* skipped) {
+  (void)size;
+  int* skip = skipped;
+  if (--*skip < 0 && strchr(library->dlpi_name, '/')) seen_as('t', AT_FDCWD, library->dlpi_name);
+  return 0;
+}
+
+static int libraries_at_start;
+
+static int is_among(const char* name, const char* const* names) {
+  while (*names && strcmp(*names, name) != 0) ++names;
+  return *names != NULL;
+}
+
+// A shell takes its variables without getenv, but the text that it runs has to name them.
+static void log_shell(int argc, char** argv) {
+  static const char* const shells[] = {"sh", "dash", "bash", "ksh", "zsh", NULL};
+  const char* name = program_invocation_short_name;
+  is_shell = is_among(name, shells);
+  for (int i = 1; is_shell && i < argc; ++i) {
+    if (strchr(argv[i], '$')) emit('c', NULL, "", argv[i]);
+  }
+  if (strcmp(name, "env") == 0 && (argc == 1 || argv[argc - 1][0] == '-')) emit('E', NULL, "", "");
+}
+
+__attribute__((constructor)) static void on_start(int argc, char** argv) {
+  int saved = errno, skip = 0;
+  char program[PATH_MAX] = "";
+  seen_as('x', AT_FDCWD, (const char*)getauxval(AT_EXECFN));
+  if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1) > 0) {
+    seen_as('t', AT_FDCWD, program);
+  }
+  log_shell(argc, argv);
+  dl_iterate_phdr(log_library, &skip);
+  libraries_at_start = -skip;
+  errno = saved;
+}
+
+__attribute__((destructor)) static void on_exit_(void) {
+  dl_iterate_phdr(log_library, &libraries_at_start);
+}

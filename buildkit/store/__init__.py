@@ -1,0 +1,1 @@
+"""The per-user, content-addressed store. docs/formats.md describes its layout."""

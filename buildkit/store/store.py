@@ -1,0 +1,170 @@
+"""The store's folder, its blobs, and documents that are named by their own digest.
+
+Every file appears by a rename, and is checked against its digest when it is read. Damage is
+therefore a miss, noted in `Store.damage`, and never a wrong answer.
+"""
+
+from __future__ import annotations
+
+import os
+from hashlib import sha256
+
+from buildkit import documents
+from buildkit.errors import BuildkitError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from buildkit.documents import Document
+
+VERSION = 1
+
+
+def default_folder() -> str:
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.environ.get("BUILDKIT_STORE") or f"{cache}/buildkit"
+
+
+def newest_first(folder: str) -> list[str]:
+    """The paths of the documents in `folder`, most recently used first."""
+    dated = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(".json"):
+                    dated.append((entry.stat().st_mtime_ns, entry.path))
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    return [path for _, path in sorted(dated, reverse=True)]
+
+
+def mark_used(path: str) -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.utime(path)
+    except OSError:
+        pass  # A read-only store still answers.
+
+
+class Store:
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = os.path.realpath(os.path.expanduser(folder or default_folder()))
+        self.home = f"{self.folder}/v{VERSION}"
+        self.damage: list[str] = []
+        self.bytes_added = 0
+        self._tables: dict[str, Document] = {}
+
+    def path(self, *parts: str) -> str:
+        return "/".join((self.home, *parts))
+
+    def create(self) -> None:
+        try:
+            os.makedirs(self.path("tmp"), exist_ok=True)
+            os.close(os.open(self.path("lock"), os.O_RDWR | os.O_CREAT, 0o666))
+        except OSError as error:
+            raise BuildkitError(
+                f"cannot write to the store, {self.folder}",
+                error.strerror or str(error),
+                "set BUILDKIT_STORE to a folder that you can write to",
+            ) from None
+
+    def note_damage(self, path: str) -> None:
+        self.damage.append(path)
+        if os.access(os.path.dirname(path), os.W_OK):
+            documents.discard(path)
+
+    def blob_path(self, digest: str) -> str:
+        return self.path("blobs", digest[:2], digest)
+
+    def put(self, data: bytes) -> str:
+        digest = documents.digest_bytes(data)
+        if self.get(digest) is None:
+            documents.write_bytes(self.blob_path(digest), data, 0o444)
+            self.bytes_added += len(data)
+        return digest
+
+    def get(self, digest: str) -> bytes | None:
+        return self._read_checked(self.blob_path(digest), digest)
+
+    def _read_checked(self, path: str, digest: str) -> bytes | None:
+        try:
+            data = documents.read_bytes(path)
+        except OSError:
+            return None
+        if documents.digest_bytes(data) != digest:
+            self.note_damage(path)
+            return None
+        return data
+
+    def put_file(self, path: str, digest: str) -> bool:
+        """Stores a file of any size. False if its content is no longer `digest`."""
+        stored = copy_checked(path, self.blob_path(digest), digest, 0o444)
+        self.bytes_added += os.path.getsize(self.blob_path(digest)) if stored else 0
+        return stored
+
+    def get_file(self, digest: str, path: str, mode: int) -> bool:
+        blob = self.blob_path(digest)
+        if not os.path.exists(blob):
+            return False
+        if not copy_checked(blob, path, digest, mode):
+            self.note_damage(blob)
+            return False
+        return True
+
+    def put_table(self, table: Document) -> str:
+        """Stores a table that many steps share, such as the system headers that they read."""
+        data = documents.encode(table)
+        digest = documents.digest_bytes(data)
+        if digest not in self._tables:
+            self._tables[self.put(data)] = table
+        return digest
+
+    def get_table(self, digest: str) -> Document | None:
+        if digest not in self._tables:
+            data = self.get(digest)
+            if data is None:
+                return None
+            self._tables[digest] = documents.decode(data)
+        return self._tables[digest]
+
+    def add_document(self, folder: str, document: Document) -> str:
+        """Adds a document to `folder` under its own digest, and returns its path."""
+        data = documents.encode(document)
+        path = f"{folder}/{documents.digest_bytes(data)}.json"
+        documents.write_bytes(path, data, 0o444)
+        self.bytes_added += len(data)
+        return path
+
+    def read_document(self, path: str, version: int) -> Document | None:
+        data = self._read_checked(path, os.path.basename(path).removesuffix(".json"))
+        document = documents.decode(data) if data else {}
+        return document if document.get("version") == version else None
+
+    def documents_in(self, folder: str, version: int) -> Iterator[tuple[str, Document]]:
+        for path in newest_first(folder):
+            if document := self.read_document(path, version):
+                yield path, document
+
+
+def copy_checked(source: str, destination: str, digest: str, mode: int) -> bool:
+    """Puts a copy in place in one move, but only if the bytes copied have this digest."""
+    os.makedirs(os.path.dirname(destination), exist_ok=True)
+    temporary = documents.temporary_name(destination)
+    documents.discard(temporary)
+    seen = sha256()
+    try:
+        with (
+            open(source, "rb", buffering=0) as original,
+            open(os.open(temporary, os.O_WRONLY | os.O_CREAT, mode), "wb") as copy,
+        ):
+            while block := original.read(1 << 18):
+                seen.update(block)
+                copy.write(block)
+        if seen.hexdigest() == digest:
+            os.replace(temporary, destination)
+    except OSError as error:
+        error.filename = error.filename or destination
+        raise
+    finally:
+        documents.discard(temporary)
+    return seen.hexdigest() == digest
