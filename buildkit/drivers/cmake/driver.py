@@ -6,7 +6,8 @@ import os
 import shlex
 import tempfile
 import threading
-from typing import TextIO
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from buildkit import documents
 from buildkit.compile import events
@@ -48,7 +49,6 @@ def build(
         outcome = None if tree else _from_record(project, request, reporter)
         if outcome is None:
             source_folder(project.root, request)
-            project.store.create()
             outcome = Build(project, request, project.layout(request.profile), reporter, jobs).run(
                 reuse=not tree
             )
@@ -81,7 +81,6 @@ class Build:
     """Works in rounds. A round ends by checking its facts, and an edit meanwhile starts another."""
 
     runner: Runner
-    log: TextIO
 
     def __init__(
         self,
@@ -98,48 +97,57 @@ class Build:
         self.environment = dict(os.environ)
         self.events: list[StepEvent] = []
         self.ran: set[str] = set()  # The edges that this build has run or fetched.
+        self._logged = False
         self.reporting = threading.Lock()
         self._peaks_path = f"{project.folder}/peaks.json"
         self.peaks: dict[str, int] = (documents.read(self._peaks_path, 1) or {}).get("peaks", {})
 
-    def run(self, reuse: bool = False) -> Outcome:
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Holds the work tree. On the way out no child is left, and the tree's notes are saved."""
+
         def on_wait() -> None:
             self.reporter.remark(f"waiting for another build in {self.tree.path}")
 
-        with self.tree.locked(on_wait) as held, locked(self.project.store, IN_USE, shared=True):
+        self.project.store.create()
+        with (
+            self.tree.locked(on_wait) as held,
+            locked(self.project.store, IN_USE, shared=True),
+            tempfile.TemporaryDirectory(prefix="buildkit-", ignore_cleanup_errors=True) as scratch,
+        ):
+            self.tree.load()
+            processes = GuardedProcesses(scratch, held)
+            try:
+                self.runner = self._new_runner(processes)
+                yield
+                processes.close(kill=False)
+            finally:
+                processes.close(kill=True)
+                with self.reporting:
+                    self.tree.save()
+                    documents.write(self._peaks_path, {"version": 1, "peaks": self.peaks})
+
+    def run(self, reuse: bool = False) -> Outcome:
+        with self.session():
+            # Whoever held the tree before us may have built the very same.
             if reuse and (outcome := _from_record(self.project, self.request, self.reporter)):
                 return outcome
-            self.tree.load()
-            with (
-                tempfile.TemporaryDirectory(
-                    prefix="buildkit-", ignore_cleanup_errors=True
-                ) as scratch,
-                open(self.tree.log, "w", errors="surrogateescape") as self.log,
-            ):
-                processes = GuardedProcesses(scratch, held)
-                try:
-                    record = self._rounds(processes)
-                    processes.close(kill=False)
-                finally:
-                    processes.close(kill=True)
-                    with self.reporting:
-                        self.tree.save()
-                        documents.write(self._peaks_path, {"version": 1, "peaks": self.peaks})
+            record = self._rounds()
         units = [event for event in self.events if event.kind == COMPILE]
         compiled = sorted({event.label for event in units if event.outcome == events.RAN})
         return Outcome(record, compiled, sum(event.outcome == events.HIT for event in units))
 
-    def new_runner(self, processes: Processes) -> Runner:
+    def _new_runner(self, processes: Processes) -> Runner:
         budget = self.environment.get("BUILDKIT_MEMORY")
         memory = parse_size(budget, "BUILDKIT_MEMORY") if budget else None
         return Runner(self.project, self.layout, self.environment, processes, memory)
 
-    def _rounds(self, processes: Processes) -> Record:
+    def _rounds(self) -> Record:
         for _ in range(_MOST_ROUNDS):
-            self.runner = self.new_runner(processes)
-            configuration = self._configured()
-            needed = closure(configuration["graph"], self._goals(configuration))
-            self._bring_up_to_date(configuration, needed)
+            self.runner = self._new_runner(self.runner.processes)
+            configuration = self.configured()
+            needed = self.needed_edges(configuration)
+            self.bring_up_to_date(configuration, needed)
             graph = configuration["graph"]["edges"]
             receipts = {
                 index: self.tree.receipts[graph[index]["outputs"][0]]
@@ -176,7 +184,7 @@ class Build:
         receipt["outputs"] = {n: d for n, d in receipt["outputs"].items() if n not in remade}
         return edges.reasons_to_run(self.runner, self.runner.cache.sources_now(), receipt)
 
-    def _configured(self) -> Configuration:
+    def configured(self) -> Configuration:
         if reasons := self.reasons_to_configure():
             configurer = Configurer(self.runner, self.tree, self.request)
             self.reporter.started("configure", self.request.profile)
@@ -191,7 +199,7 @@ class Build:
         assert self.tree.configuration is not None
         return self.tree.configuration
 
-    def _goals(self, configuration: Configuration) -> list[int]:
+    def needed_edges(self, configuration: Configuration) -> list[int]:
         made_by = makers(configuration["graph"])
         goals = []
         for target in self.request.targets or ["all"]:
@@ -203,7 +211,7 @@ class Build:
                     suggestion(target, list(configuration["targets"])),
                 )
             goals.append(made_by[name])
-        return goals
+        return closure(configuration["graph"], goals)
 
     def reasons_for(self, edge: Edge, now: Snapshot) -> list[Reason] | None:
         """None if the edge is up to date. An empty list if it has simply not run here yet."""
@@ -214,7 +222,7 @@ class Build:
             return [Reason("settings", "its command")]
         return edges.reasons_to_run(self.runner, now, receipt) or None
 
-    def _bring_up_to_date(self, configuration: Configuration, needed: list[int]) -> None:
+    def bring_up_to_date(self, configuration: Configuration, needed: list[int]) -> None:
         graph, now = configuration["graph"], self.runner.cache.sources_now()
         planned: dict[int, None] = {}
         for index in needed:
@@ -271,6 +279,7 @@ class Build:
 
     def _log(self, event: StepEvent) -> None:
         why = f" ({describe(event.reasons)})" if event.reasons else ""
-        self.log.write(f"# {event.kind} {event.label}: {event.outcome}{why}\n")
-        self.log.write(f"{shlex.join(event.command)}\n{event.stdout}{event.stderr}\n")
-        self.log.flush()
+        with open(self.tree.log, "a" if self._logged else "w", errors="surrogateescape") as log:
+            log.write(f"# {event.kind} {event.label}: {event.outcome}{why}\n")
+            log.write(f"{shlex.join(event.command)}\n{event.stdout}{event.stderr}\n")
+        self._logged = True

@@ -39,7 +39,7 @@ def kind_of(edge: Edge) -> str:
     return "command"
 
 
-def _split(edge: Edge, tree: str) -> tuple[str, commands.Command | None, str]:
+def split(edge: Edge, tree: str) -> tuple[str, commands.Command | None, str]:
     """A compile or link in the edge's command, with the shell text before and after it."""
     text, rule = edge["command"], _TOOL_RULE.match(edge["rule"])
     if rule and kind_of(edge) != "archive":
@@ -110,7 +110,7 @@ def run_edge(
             StepEvent(kind_of(edge), "", declared[0], ["/bin/sh", "-c", text], tree)
         )
 
-    before, command, after = _split(edge, tree)
+    before, command, after = split(edge, tree)
     sources = [layout.name(path) for path in command.sources] if command else []
     on_start(kind_of(edge), sources[0] if sources else declared[0].removeprefix("<build>/"))
     parts = [script(before)] if before else []
