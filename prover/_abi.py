@@ -75,6 +75,7 @@ class Options(Structure):
         ("device_memory", c_uint64),
         ("r1cs", c_char_p),
         ("trusted_vk", c_void_p),
+        ("dense_share", c_double),
     )
 
 

@@ -63,6 +63,7 @@ class ProvingKey:
         device: int = 0,
         device_memory: int | None = None,
         expected_proofs: int | None = None,
+        dense_share: float | None = None,
     ) -> "ProvingKey":
         """Maps the file, which must stay unchanged while the key is in use.
 
@@ -71,8 +72,14 @@ class ProvingKey:
         vk: a trusted verification key, which this key's own must equal.
         device_memory: bytes that may be allocated on the GPU; a larger key is streamed.
         expected_proofs: tables are precomputed only where they pay. None is very many.
+        dense_share: the share of a witness expected to be neither 0 nor 1, for the same choice.
         """
         options = _native.options(backend, device, device_memory, expected_proofs)
+        if dense_share is not None:
+            if not 0 < dense_share <= 1:
+                cause = f"{dense_share} is out of range"
+                raise BadInputError("dense_share", cause, "give a share above 0, up to 1")
+            options.dense_share = dense_share
         options.r1cs = None if r1cs is None else _native.c_path(r1cs)
         if vk is not None:
             vk = vk if isinstance(vk, VerifyingKey) else VerifyingKey.load(vk)

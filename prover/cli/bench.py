@@ -85,7 +85,7 @@ def command(
     on_gpu = (info["auto"]["backend"] if backend == "auto" else backend) == "cuda"
     log_sizes = [*itertools.chain(*sizes)] or ([16, 20] if on_gpu else [12, 14])
     family = _shapes.SHAPES[shape]
-    options = _native.options(backend, device or 0, device_memory, 1 if no_precompute else None)
+    expected_proofs = 1 if no_precompute else None
 
     rows = []
     for kind in work or _abi.BENCH_WORK:
@@ -93,6 +93,7 @@ def command(
         every_curve = [family.curve] if one_curve else _curves.BY_CODE.values()
         for curve, log_size in itertools.product(curves or every_curve, log_sizes):
             row: dict[str, Any] = {"work": kind, "curve": curve.name, "log_size": log_size}
+            options = _native.options(backend, device or 0, device_memory, expected_proofs)
             request = _abi.BenchRequest(
                 _abi.BENCH_WORK[kind], curve.code, log_size, _abi.BENCH_SCALARS[scalars], runs
             )
@@ -102,6 +103,7 @@ def command(
                     family.constraints(log_size), dense_share
                 )
                 request.batch, request.pageable = batch, pageable
+                options.dense_share = circuit.dense_share
                 row.update(shape=shape, batch=batch, constraints=circuit.constraints)
                 row.update(dense_share=circuit.dense_share)
             elif kind != "ntt":

@@ -101,6 +101,10 @@ def cli(*arguments, **options):
     return run(sys.executable, "-m", "prover", *arguments, **options)
 
 
+def buildkit_cli(*arguments, **options):
+    return run(sys.executable, "-m", "buildkit", *arguments, cwd=ROOT, **options)
+
+
 def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, "--json", **options).stdout)
 
