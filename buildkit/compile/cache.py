@@ -23,6 +23,7 @@ class Step:
         self.inputs = Inputs()
         self.outputs: dict[str, str] = {}
         self.stamp = ""  # The digest in its object's stamp.
+        self.entry = ""  # Where the store keeps it, from the store's top.
 
 
 class StepCache:
@@ -56,6 +57,7 @@ class StepCache:
                 step.outputs[name] = digest
             else:
                 mark_used(path)
+                step.entry = path[len(self.store.home) + 1 :]
                 step.inputs = Inputs(entry["sources"], self.store.get_table(entry["system"]))
                 step.stamp, step.event.peak_memory = entry["stamp"], entry["peak"]
                 step.event.stdout = self.localised(entry["stdout"])
@@ -95,7 +97,7 @@ class StepCache:
             "stderr": self.portable(step.event.stderr),
             "peak": step.event.peak_memory,
         }
-        units.add(self.store, key, entry)
+        step.entry = units.add(self.store, key, entry)[len(self.store.home) + 1 :]
 
     def _placeholders(self, in_depfile: bool) -> list[tuple[str, str]]:
         folders = {"\0root\0": self.layout.root, "\0build\0": self.layout.tree}

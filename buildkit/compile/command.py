@@ -88,6 +88,12 @@ class Command:
     def argv(self) -> list[str]:
         return [*self.program, *self.given]
 
+    @property
+    def depfile_target(self) -> str:
+        named = ("-MT", "--dependency-target-name", "-o", "--output-file")
+        given = (self._options[name] for name in named if name in self._options)
+        return next(given, os.path.basename(self.output))
+
     def absolute(self, path: str) -> str:
         return os.path.join(self.cwd, path)
 

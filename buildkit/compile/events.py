@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from buildkit.compile.processes import Finished
 from buildkit.inputs.facts import Reason
 
 HIT, RAN, FAILED, KILLED = "hit", "ran", "failed", "killed"
@@ -23,6 +24,12 @@ class StepEvent:
         self.failed_pass = ""  # For nvcc: "host", "device compute_80", "ptxas sm_80" and so on.
         self.passes: list[tuple[str, float, float, bool]] = []  # Name, start, end, from the store.
         self.peak_memory = 0  # Bytes, of the largest process.
+
+    def conclude(self, finished: Finished) -> None:
+        self.status, self.peak_memory = finished.status, finished.peak
+        self.stdout, self.stderr = finished.stdout, finished.stderr
+        if finished.status != 0:
+            self.outcome = KILLED if finished.killed else FAILED
 
     @property
     def label(self) -> str:

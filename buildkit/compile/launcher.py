@@ -81,6 +81,10 @@ def launch(argv: list[str]) -> int:
     with locked(project.store, IN_USE, shared=True):
         step = Runner(project, layout, dict(os.environ)).run(command)
         project.digests.save()
+    if project.store.bytes_added:
+        from buildkit.freshness.upkeep import after_adding
+
+        after_adding(project.store)
     sys.stdout.buffer.write(os.fsencode(step.event.stdout))
     sys.stderr.buffer.write(os.fsencode(step.event.stderr))
     for path in project.store.damage:

@@ -22,6 +22,7 @@ class Cancelled(Exception):
 class Finished:
     def __init__(self, status: int, stdout: str = "", stderr: str = "", peak: int = 0) -> None:
         self.status, self.stdout, self.stderr, self.peak = status, stdout, stderr, peak
+        self.cpu_seconds = 0.0
 
     @property
     def killed(self) -> bool:
@@ -64,7 +65,9 @@ class Processes:
             child.returncode = status = os.waitstatus_to_exitcode(waited)
             out.seek(0), err.seek(0)
             texts = os.fsdecode(out.read()), os.fsdecode(err.read())
-        return Finished(128 - status if status < 0 else status, *texts, usage.ru_maxrss * 1024)
+        finished = Finished(128 - status if status < 0 else status, *texts, usage.ru_maxrss * 1024)
+        finished.cpu_seconds = usage.ru_utime + usage.ru_stime
+        return finished
 
 
 class GuardedProcesses(Processes):
@@ -92,17 +95,24 @@ class GuardedProcesses(Processes):
             self._janitor.communicate(b"" if kill else b"done\n")
 
 
-class MemoryBudget:
-    """Holds a step back until its recorded peak fits. A step that is alone always runs."""
+class Budget:
+    """Holds a process back until there is a core for it, and room for its recorded peak.
 
-    def __init__(self, total: int) -> None:
-        self._total, self._taken, self._running = total, 0, 0
+    One that would be alone always runs.
+    """
+
+    def __init__(self, jobs: int, memory: int) -> None:
+        self._jobs, self._memory = jobs, memory
+        self._running = self._taken = 0
         self._changed = threading.Condition()
+
+    def _fits(self, size: int) -> bool:
+        return self._running < self._jobs and self._taken + size <= self._memory
 
     @contextmanager
     def taking(self, size: int) -> Iterator[None]:
         with self._changed:
-            self._changed.wait_for(lambda: not self._running or self._taken + size <= self._total)
+            self._changed.wait_for(lambda: not self._running or self._fits(size))
             self._taken += size
             self._running += 1
         try:

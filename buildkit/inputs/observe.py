@@ -196,7 +196,8 @@ class _Reading:
             if kind == "x":
                 self._started(path, name, digest)
         elif kind == "d":
-            if self.role != COMPILER and not is_generated(name):
+            # nvcc lists the folder of its temporary files, and makes nothing of it.
+            if self.role != COMPILER or not (is_generated(name) or self._wrote_in(name)):
                 self._content("list", path, name, seen)
         elif kind == "l":
             target = os.path.realpath(path)
@@ -208,12 +209,15 @@ class _Reading:
         elif kind in "fFD":
             self._facts(name, False)["kind:" + name] = "folder" if kind == "D" else "file"
 
+    def _wrote_in(self, folder: str) -> bool:
+        return any((os.path.dirname(name) or ".") == folder for name in self.written | self.ignored)
+
     def _content(self, kind: str, path: str, name: str, seen: str) -> str:
         fact = f"{kind}:{name}"
         value = self.now.value(fact)
         try:
             status = os.stat(path)
-            if kind == "list" and any(os.path.dirname(n) == name.strip(".") for n in self.written):
+            if kind == "list" and self._wrote_in(name):
                 seen = ""  # The step changed the folder itself.
             elif not seen or status.st_ctime_ns % 1_000_000_000 == 0:
                 # With no earlier metadata to compare, or too coarse a clock, go by the start.

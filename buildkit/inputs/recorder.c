@@ -291,6 +291,9 @@ ALIAS(__readlink_chk, readlink);
 // Listing folders.
 
 HOOK(DIR*, opendir, const char* path) {
+  // A recursive glob of the sources must not find CMake's test programs in our work trees.
+  const char* leaf = strrchr(path, '/');
+  if (leaf && strcmp(leaf, "/.buildkit") == 0) return errno = ENOENT, NULL;
   seen_as('d', AT_FDCWD, path);
   return NEXT(opendir)(path);
 }

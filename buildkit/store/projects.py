@@ -2,7 +2,8 @@
 
     record = {version, time, commit, request, targets, toolchain, remark, artifacts, warnings,
               sources: facts, system: facts, steps: blob}
-    steps  = {steps: [{kind, source, output, command, sources: facts, system: blob}]}
+    steps  = {steps: [{kind, source, output, command, sources: facts, system: blob,
+                       outputs: {name: digest}, entry: its file under units/}]}
     last   = {version, root, options, record}
 
 Records belong to one folder. A CMake project can read its own path in ways that nothing observes,

@@ -84,7 +84,8 @@ class Store:
         return digest
 
     def get(self, digest: str) -> bytes | None:
-        return self._read_checked(self.blob_path(digest), digest)
+        is_digest = len(digest) == 64 and digest.isalnum()
+        return self._read_checked(self.blob_path(digest), digest) if is_digest else None
 
     def _read_checked(self, path: str, digest: str) -> bytes | None:
         try:

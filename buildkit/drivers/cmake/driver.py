@@ -24,11 +24,12 @@ from buildkit.drivers.cmake.tree import Configuration, Receipt, WorkTree
 from buildkit.drivers.outcome import Outcome
 from buildkit.drivers.reporter import Reporter, default_reporter
 from buildkit.errors import UsageError, suggestion
+from buildkit.freshness import upkeep
 from buildkit.freshness.records import known_build
 from buildkit.inputs import host
 from buildkit.inputs.facts import Reason, Snapshot, describe
 from buildkit.inputs.layout import Layout
-from buildkit.inputs.settings import Options, Request, parse_size
+from buildkit.inputs.settings import Options, Request
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project, Record
 
@@ -45,6 +46,7 @@ def build(
     """With `tree`, the work tree is brought up to date even if the store has the artifacts."""
     reporter = reporter or default_reporter()
     request = project.request(options)
+    upkeep.max_size()  # A bad setting is better refused now than after the build.
     try:
         outcome = None if tree else _from_record(project, request, reporter)
         if outcome is None:
@@ -53,6 +55,7 @@ def build(
                 reuse=not tree
             )
         project.set_last(request, outcome.record)
+        upkeep.after_adding(project.store)
         return outcome
     finally:
         for path in dict.fromkeys(project.store.damage):
@@ -137,10 +140,17 @@ class Build:
         compiled = sorted({event.label for event in units if event.outcome == events.RAN})
         return Outcome(record, compiled, sum(event.outcome == events.HIT for event in units))
 
+    def run_from_nothing(self) -> Record:
+        """For a scratch store. The tree is left with no notes, so the next build empties it."""
+        with self.session():
+            self.tree.empty()
+            try:
+                return self._rounds()
+            finally:
+                self.tree.configuration = None
+
     def _new_runner(self, processes: Processes) -> Runner:
-        budget = self.environment.get("BUILDKIT_MEMORY")
-        memory = parse_size(budget, "BUILDKIT_MEMORY") if budget else None
-        return Runner(self.project, self.layout, self.environment, processes, memory)
+        return Runner(self.project, self.layout, self.environment, processes, self.jobs)
 
     def _rounds(self) -> Record:
         for _ in range(_MOST_ROUNDS):

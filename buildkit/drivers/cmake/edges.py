@@ -69,6 +69,7 @@ def make_receipt(runner: Runner, step: Step, command: str) -> Receipt:
         "system": runner.project.store.put_table(step.inputs.system),
         "outputs": step.outputs,
         "stamp": step.stamp,
+        "entry": step.entry,
         "stdout": event.stdout,
         "stderr": event.stderr,
     }
@@ -140,7 +141,7 @@ def _joined(parts: list[Step], main: Step) -> Step:
     if len(parts) == 1:
         return main
     step = Step(main.event)
-    step.stamp = main.stamp
+    step.stamp, step.entry = main.stamp, main.entry
     step.outputs = {name: digest for part in parts for name, digest in part.outputs.items()}
     read = merge(part.inputs.sources for part in parts)
     own = {f"{kind}:{name}" for name in step.outputs for kind in ("file", "kind")}

@@ -63,7 +63,7 @@ class Publisher:
             sources.update({f"file:{name}": now.value(f"file:{name}") for name in outside})
         tables = {step["system"] for step in self.steps}
         self._keep_sources(sources)
-        fields = ("kind", "source", "output", "command", "sources", "system")
+        fields = ("kind", "source", "output", "command", "sources", "system", "outputs", "entry")
         steps = [{field: dict(step)[field] for field in fields} for step in self.steps]
         document = {
             "time": time.time(),

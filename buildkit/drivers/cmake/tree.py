@@ -19,7 +19,7 @@ from buildkit.drivers.cmake.graph import Graph
 from buildkit.errors import UsageError
 from buildkit.inputs.facts import Facts
 
-_VERSION = 1
+_VERSION = 2
 _OURS = ".buildkit-state"
 
 
@@ -32,6 +32,7 @@ class Receipt(TypedDict):
     system: str  # A table in the store.
     outputs: dict[str, str]
     stamp: str
+    entry: str
     stdout: str
     stderr: str
 

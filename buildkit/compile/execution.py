@@ -1,0 +1,154 @@
+"""One real run of a compiler or linker: recorded, cross-checked and stamped."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from buildkit import documents
+from buildkit.binary import elf, notes
+from buildkit.binary.contents import read_if_binary
+from buildkit.compile import depfiles, linking, reproducible, stamping
+from buildkit.compile.cache import Step
+from buildkit.compile.command import COMPILE, LINK, NVCC, Command
+from buildkit.compile.nvcc.plan import may_replay, read_plan
+from buildkit.compile.nvcc.replay import Replay
+from buildkit.inputs.facts import CHANGING, Inputs, merge, named
+from buildkit.inputs.layout import is_generated, is_in_project, tidy
+from buildkit.inputs.observe import COMPILER, Observation
+
+if TYPE_CHECKING:
+    from buildkit.compile.runner import Runner
+
+
+class Execution:
+    """`spelled` is the command as it stands in the step's key."""
+
+    def __init__(self, runner: Runner, command: Command, spelled: list[str], step: Step) -> None:
+        self.runner, self.layout = runner, runner.layout
+        self.command, self.spelled, self.step = command, spelled, step
+        self.link_inputs = linking.LinkInputs(command)
+
+    def run(self, expected_peak: int) -> None:
+        compiler = self.runner.compiler(self.command)
+        documents.discard(self.command.output)
+        seen = self._record(
+            reproducible.flags_for(self.command, self.layout, compiler), expected_peak
+        )
+        if seen is None:
+            return
+        self.step.inputs = seen.inputs
+        if not os.path.isfile(self.command.output):
+            seen.inputs.sources[f"blind:it did not write {self.step.event.output}"] = ""
+            return
+        self._cross_check(seen)
+        self._add_host_facts(seen)
+        self._stamp(seen, compiler.version)
+        products = [self.command.output, self.command.depfile]
+        products = [self.layout.name(path) for path in products if os.path.isfile(path)]
+        for name in {*products, *filter(self._is_product, seen.outputs)}:
+            self.step.outputs[name] = self.runner.output_digest(name)
+
+    def _record(self, flags: list[str], peak: int) -> Observation | None:
+        command, runner, event = self.command, self.runner, self.step.event
+        argv = [*command.program, *flags, *command.given]
+        ignored = [n for n in map(self.layout.name, command.options_files) if is_generated(n)]
+        started = time.time_ns()
+        with runner.recording() as recording:
+            environment, replay = recording.environment, None
+            if command.kind == LINK and (note := self.link_inputs.note_object()):
+                documents.write_bytes(path := f"{recording.scratch}/buildkit-note.o", note)
+                argv += ["-Xlinker", path]
+            if may_replay(command, environment):
+                dryrun = runner.processes.run([*argv, "--dryrun"], command.cwd, environment)
+                if dryrun.status == 0 and (plan := read_plan(dryrun.stderr)):
+                    replay = Replay(runner, command, plan, environment, peak)
+                    ignored += replay.passes.ignored
+            if replay:
+                event.conclude(replay.run(event))
+            else:
+                with runner.budget.taking(peak):
+                    event.conclude(runner.processes.run(argv, command.cwd, environment))
+            if not event.succeeded:
+                return None
+            seen = runner.observer.observe(recording, COMPILER, started, ignored)
+        if replay:
+            parts = [seen, *replay.seen]
+            sources = merge(part.inputs.sources for part in parts)
+            seen.inputs = Inputs(sources, merge(part.inputs.system for part in parts))
+            seen.programs = {k: v for part in parts for k, v in part.programs.items()}
+            seen.outputs = [name for part in parts for name in part.outputs]
+        return seen
+
+    def _is_product(self, name: str) -> bool:
+        """Whether a written file belongs to the result, unlike a log that a wrapper keeps."""
+        beside = name.startswith(os.path.splitext(self.step.event.output)[0] + ".")
+        leaf = os.path.basename(name)
+        return beside or any(word.endswith(leaf) for word in self.command.arguments)
+
+    def _cross_check(self, seen: Observation) -> None:
+        """The compiler's own list must hold nothing that the recorder missed."""
+        sources, system = seen.inputs.sources, seen.inputs.system
+        for path, digest in self.command.options_files.items():
+            if self.runner.project.digests.file(path) != digest:
+                sources[f"file:{self.layout.name(path)}"] = CHANGING
+        listed = list(self.command.sources)
+        precompiled = any(fact.endswith((".gch", ".pch")) for fact in named(sources, "file"))
+        if self.command.kind == COMPILE and os.path.isfile(self.command.depfile):
+            text = os.fsdecode(documents.read_bytes(self.command.depfile))
+            listed += [] if precompiled else depfiles.prerequisites(text)
+        for word in listed:
+            if f"file:{word}" in system:
+                continue
+            fact = "file:" + self.layout.name(path := self.command.absolute(word))
+            # A #line directive or an odd character can put a name there that was never a file.
+            if fact not in sources and fact not in system and os.path.isfile(path):
+                sources[f"blind:the recorder did not see it read {fact[5:]}"] = ""
+
+    def _add_host_facts(self, seen: Observation) -> None:
+        command, now = self.command, self.runner.cache.sources_now()
+        appended = [
+            self.runner.environment.get(f"NVCC_{x}_FLAGS", "") for x in ("PREPEND", "APPEND")
+        ]
+        flags = " ".join([*command.arguments, *(appended if command.family == NVCC else ())])
+        needed = []
+        if "=native" in flags or " native" in flags:
+            needed += ["host:cpu", "host:gpu"] if command.family == NVCC else ["host:cpu"]
+        if reproducible.embeds_folder(command, self.layout, flags) or self._names_folder(seen):
+            needed += ["host:folder"]
+        seen.inputs.system.update((fact, now.value(fact)) for fact in needed)
+
+    def _names_folder(self, seen: Observation) -> bool:
+        """Whether this folder is spelled out in the command, a text that it read, or its output."""
+        if self.layout.mentioned_in(os.fsencode("\0".join(self.spelled))):
+            return True
+        texts = [
+            self.layout.path(name)
+            for name in named(seen.inputs.sources, "file")
+            if (is_in_project(name) or is_generated(name)) and not name.endswith((".o", ".a"))
+        ]
+        texts = [path for path in texts if tidy(path) not in self.command.options_files]
+        folders = [os.fsencode(f) for f in (self.layout.root, self.layout.tree) if f]
+        for path in (*texts, self.command.output):
+            try:
+                data = elf.load(path)
+            except (OSError, elf.FormatError):
+                return True
+            if any(data.find(folder) >= 0 for folder in folders):
+                return True
+        return False
+
+    def _stamp(self, seen: Observation, compiler: str) -> None:
+        command, output = self.command, self.command.output
+        spelled = documents.digest_value(self.spelled)
+        stamp = stamping.describe(seen, self.step.event.source, spelled, compiler)
+        if command.kind == LINK:
+            if linked := read_if_binary(output):
+                stamp = self.link_inputs.without_stamped(stamp, self.layout, linked)
+                linking.fill(linked, stamp, self.runner.project.digests.file(output) or "")
+        elif command.kind != COMPILE or command.makes_object:
+            if command.kind != COMPILE:
+                stamp = self.link_inputs.without_stamped(stamp, self.layout, None)
+            if stamping.stamp_object(output, notes.Stamp(stamp)):
+                self.step.stamp = stamp["digest"]

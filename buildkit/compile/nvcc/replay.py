@@ -1,0 +1,108 @@
+"""Carries out nvcc's plan. The object is the one that nvcc would have written."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from buildkit import documents
+from buildkit.compile import depfiles
+from buildkit.compile.command import Command
+from buildkit.compile.events import StepEvent
+from buildkit.compile.nvcc.passes import PassRunner, Result
+from buildkit.compile.nvcc.plan import CICC, FRONT_END, PREPROCESS, PTXAS, Pass, Plan
+from buildkit.compile.nvcc.same_kernels import SameKernels
+from buildkit.compile.processes import Finished
+from buildkit.inputs.observe import Observation
+
+if TYPE_CHECKING:
+    from buildkit.compile.runner import Runner
+
+_ENTERED_FILE = re.compile(rb'\n# [01] "((?:[^"\\\n]|\\.)*)"([ \d]*)')
+
+
+class Replay:
+    """Passes that are never cached run in `environment`, under the unit's own recording."""
+
+    def __init__(
+        self, runner: Runner, command: Command, plan: Plan, environment: dict[str, str], peak: int
+    ) -> None:
+        self.command, self.plan, self.environment = command, plan, environment
+        self.passes = PassRunner(runner, plan, command.cwd, peak)
+        self.seen: list[Observation] = []  # Of the passes that were recorded apart.
+        self._front_end_seconds = float("inf")
+
+    def run(self, event: StepEvent) -> Finished:
+        futures: list[Future[Result | None]] = []
+
+        def run_in_turn(each: Pass) -> Result | None:
+            earlier = [futures[index].result() for index in each.after]
+            if not all(result and result.finished.status == 0 for result in earlier):
+                return None
+            started = time.time()
+            result = self._run(each)
+            event.passes.append((each.name, started, time.time(), result.stored))
+            return result
+
+        try:
+            with ThreadPoolExecutor(len(self.plan.passes)) as pool:
+                for each in self.plan.passes:
+                    futures.append(pool.submit(run_in_turn, each))
+            return self._conclude([future.result() for future in futures], event)
+        finally:
+            for name in self.plan.temporaries:
+                documents.discard(self.passes.path(name))
+
+    def _conclude(self, results: list[Result | None], event: StepEvent) -> Finished:
+        """Like nvcc, says what each pass said in order, up to the first that failed."""
+        total = Finished(0, "", self.plan.messages)
+        for each, result in zip(self.plan.passes, results, strict=True):
+            assert result is not None
+            total.stdout += result.finished.stdout
+            total.stderr += result.finished.stderr
+            total.peak = max(total.peak, result.finished.peak)
+            self.seen.append(result.seen)
+            if result.finished.status != 0:
+                total.status, event.failed_pass = result.finished.status, each.name
+                return total
+        if self.plan.depfile:
+            self._write_depfile()
+        return total
+
+    def _run(self, each: Pass) -> Result:
+        if each.kind not in (CICC, PTXAS):
+            finished = self.passes.shell(each.line, self.environment)
+            if each.kind == FRONT_END:
+                self._front_end_seconds = finished.cpu_seconds
+            return Result(finished)
+        key = self.passes.content_key(each)
+        if result := self.passes.fetch(key, each):
+            return result
+        kernels = SameKernels(self.passes, each) if each.kind == CICC else None
+        result = (kernels and kernels.fetch()) or self.passes.observed(each.line)
+        self.passes.save(key, result, self.passes.outputs(each))
+        if kernels and not result.stored:
+            kernels.remember(result, self._front_end_seconds)
+        return result
+
+    def _write_depfile(self) -> None:
+        """nvcc makes this itself, from the line markers of every preprocessed file."""
+        flags = set(self.command.arguments)
+        without_system = flags & {"-MMD", "--generate-nonsystem-dependencies-with-compile"}
+        names: dict[str, None] = {}
+        for each in self.plan.passes:
+            if each.kind == PREPROCESS:
+                text = b"\n" + documents.read_bytes(self.passes.path(each.value("-o")))
+                for name, marks in dict.fromkeys(_ENTERED_FILE.findall(text)):
+                    is_file = not name.startswith(b"<") and not name.endswith(b"/")
+                    if is_file and not (without_system and b"3" in marks):
+                        names[os.fsdecode(re.sub(rb"\\(.)", rb"\1", name))] = None
+        listed = list(map(depfiles.escaped, names))
+        rules = [f"{self.command.depfile_target} : " + " \\\n    ".join(listed)]
+        if flags & {"-MP", "--generate-dependency-targets"}:
+            rules += [f"{name}:" for name in listed[1:]]
+        path = self.passes.path(self.plan.depfile)
+        documents.write_bytes(path, os.fsencode("\n\n".join(rules) + "\n"))
