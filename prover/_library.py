@@ -37,7 +37,7 @@ def load_if_built() -> None:
     """The import assertion. It never compiles, unless BUILDKIT_AUTO=1 asks for that."""
     global _loaded
     _warn_of_another_checkout()
-    if artifact := _locate():
+    if artifact := buildkit.locate(_ROOT, _TARGET):
         _loaded = _open(artifact)
 
 
@@ -51,33 +51,6 @@ def load() -> Library:
             built = buildkit.build(_ROOT, targets=(_TARGET,)).artifacts
             _loaded = _open(next(each for each in built if each.target == _TARGET))
         return _loaded
-
-
-def _locate() -> buildkit.Artifact | None:
-    try:
-        return buildkit.locate(_ROOT, _TARGET)
-    except buildkit.StaleBuildError:
-        if _INSTALLED and not os.environ.get("BUILDKIT_PIN") and _sources_are_as_installed():
-            return None  # The last build is of another release.
-        raise
-
-
-def _sources_are_as_installed() -> bool:
-    """Tells an upgrade from an edit, by the digests that the installer recorded."""
-    import base64
-    import hashlib
-    import importlib.metadata
-
-    try:
-        recorded = importlib.metadata.files("buildkit-cuda") or []
-        return all(
-            base64.urlsafe_b64encode(hashlib.new(file.hash.mode, file.read_binary()).digest())
-            == file.hash.value.encode() + b"="
-            for file in recorded
-            if file.hash and file.parts[:2] == ("prover", "csrc")
-        )
-    except (importlib.metadata.PackageNotFoundError, OSError):
-        return False
 
 
 def _open(artifact: buildkit.Artifact) -> Library:

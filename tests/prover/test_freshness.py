@@ -126,15 +126,11 @@ def test_an_installed_wheel_with_no_nvcc_builds_for_the_cpu_on_first_use(tmp_pat
     assert (info["backends"], info["archs"]) == (["cpu"], [])
     assert "CUDA" in installed("prover", *PROVE, "--backend", "cuda", status=1).stderr
 
-    # An upgrade builds again; an edit to the installed sources is refused.
+    # An upgrade builds again.
     flip_one_byte(source / "csrc/api/library.cpp")
     installed("pip", "install", "--force-reinstall", "--no-deps", source)
     assert installed("python", "-c", SHOW).stdout.strip() not in ("", info["fingerprint"])
-    (sources,) = venv.glob("lib/*/site-packages/prover/csrc")
-    flip_one_byte(sources / "field/fp.hpp")
-    assert "fp.hpp" in installed("prover", "info", status=1).stderr
-    flip_one_byte(sources / "field/fp.hpp")
-    options["cwd"] = sources
+    (options["cwd"],) = venv.glob("lib/*/site-packages/prover/csrc")
     assert "no CUDA" in "".join(installed("buildkit", "build").stderr.splitlines()[-1:])
 
 
