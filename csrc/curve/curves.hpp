@@ -16,7 +16,7 @@ struct Bn254 {
   static constexpr const char* kName = "bn254";
   static constexpr int kTwoAdicity = 28;
   static constexpr uint64_t kB = 3;
-  static constexpr uint64_t kXi = 9;  // G2 and Fp12 are built on xi = kXi + u.
+  static constexpr uint64_t kXi = 9;           // G2 and Fp12 are built on xi = kXi + u.
   static constexpr bool kTwistDivides = true;  // G2's b is b / xi; otherwise b * xi.
   static constexpr bool kG1IsWholeCurve = true;
   static constexpr uint64_t kSeed = 0x44e992b44a6909f1;  // The family's parameter x.

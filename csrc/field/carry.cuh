@@ -35,6 +35,13 @@ __device__ __forceinline__ uint32_t subc(uint32_t a, uint32_t b) {
   return a;
 }
 
+// -a, as ~(a - 1). Given a plain negation, ptxas folds it into the low half of each product that
+// follows, and can then no longer fuse the halves.
+__device__ __forceinline__ uint32_t negate(uint32_t a) {
+  asm("lop3.b32 %0, %1, 0, 0, 0x0f;" : "=r"(a) : "r"(a - 1));
+  return a;
+}
+
 // (high:low) += a * b. ptxas fuses each pair into one IMAD.WIDE.
 __device__ __forceinline__ void mad_wide_cc(uint32_t& low, uint32_t& high, uint32_t a, uint32_t b) {
   asm volatile("mad.lo.cc.u32 %0, %2, %3, %0; madc.hi.cc.u32 %1, %2, %3, %1;"

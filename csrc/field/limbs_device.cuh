@@ -85,10 +85,10 @@ class Accumulator {
     // BLS12-381's r ends in ffffffff00000001: two limbs that need no multiplier.
     constexpr bool kSparse = M::kNegatedInverse == 0xfffffffeffffffff;
     even_[0] = ptx::add_cc(even_[0], stray_);
-    const Limb factor = even_[0] * Limb(M::kNegatedInverse);
+    const Limb factor = kSparse ? ptx::negate(even_[0]) : even_[0] * Limb(M::kNegatedInverse);
     if constexpr (kSparse) {
       odd_[0] = ptx::addc_cc(odd_[0], even_[0]);
-      odd_[1] = ptx::addc_cc(odd_[1], factor - (factor != 0));
+      odd_[1] = ptx::addc_cc(odd_[1], factor - min(factor, 1u));
     } else {
       ptx::madc_wide_cc(odd_[0], odd_[1], factor, modulus_limb<M>(1));
     }

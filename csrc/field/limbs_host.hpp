@@ -58,8 +58,7 @@ inline Limb subtract_in_place(Limb* a, const Limb* b) {
         : "cc");
   } else {
     asm("sub %7,%0; sbb %8,%1; sbb %9,%2; sbb %10,%3; sbb %11,%4; sbb %12,%5; sbb %6,%6"
-        : "+&r"(a[0]), "+&r"(a[1]), "+&r"(a[2]), "+&r"(a[3]), "+&r"(a[4]), "+&r"(a[5]),
-          "=r"(borrow)
+        : "+&r"(a[0]), "+&r"(a[1]), "+&r"(a[2]), "+&r"(a[3]), "+&r"(a[4]), "+&r"(a[5]), "=r"(borrow)
         : "rm"(b[0]), "rm"(b[1]), "rm"(b[2]), "rm"(b[3]), "rm"(b[4]), "rm"(b[5])
         : "cc");
   }
@@ -87,8 +86,7 @@ struct PortableRow {
 
 #ifdef __x86_64__
 // Low halves ride the overflow flag and high halves the carry flag, so the chains interleave.
-#define G16_MULX(i, j) \
-  "mulx 8*" #i "(%[a]),%[lo],%[hi]; adox %[lo],%" #i "; adcx %[hi],%" #j ";"
+#define G16_MULX(i, j) "mulx 8*" #i "(%[a]),%[lo],%[hi]; adox %[lo],%" #i "; adcx %[hi],%" #j ";"
 
 struct AdxRow {
   template <int N>
@@ -96,15 +94,15 @@ struct AdxRow {
     Limb lo, hi;
     const auto& read = *reinterpret_cast<const Limb(*)[N]>(a);
     if constexpr (N == 4) {
-      asm("xor %k[lo],%k[lo];" G16_MULX(0, 1) G16_MULX(1, 2) G16_MULX(2, 3) G16_MULX(3, 4)
-          "mov $0,%k[lo]; adox %[lo],%4"
-          : "+&r"(t[0]), "+&r"(t[1]), "+&r"(t[2]), "+&r"(t[3]), "+&r"(t[4]), [lo] "=&r"(lo),
-            [hi] "=&r"(hi)
+      asm("xor %k[lo],%k[lo];" G16_MULX(0, 1) G16_MULX(1, 2) G16_MULX(2, 3)
+              G16_MULX(3, 4) "mov $0,%k[lo]; adox %[lo],%4"
+          : "+&r"(t[0]), "+&r"(t[1]), "+&r"(t[2]), "+&r"(t[3]),
+            "+&r"(t[4]), [lo] "=&r"(lo), [hi] "=&r"(hi)
           : [a] "r"(a), "d"(b), "m"(read)
           : "cc");
     } else {
       asm("xor %k[lo],%k[lo];" G16_MULX(0, 1) G16_MULX(1, 2) G16_MULX(2, 3) G16_MULX(3, 4)
-          G16_MULX(4, 5) G16_MULX(5, 6) "mov $0,%k[lo]; adox %[lo],%6"
+              G16_MULX(4, 5) G16_MULX(5, 6) "mov $0,%k[lo]; adox %[lo],%6"
           : "+&r"(t[0]), "+&r"(t[1]), "+&r"(t[2]), "+&r"(t[3]), "+&r"(t[4]), "+&r"(t[5]),
             "+&r"(t[6]), [lo] "=&r"(lo), [hi] "=&r"(hi)
           : [a] "r"(a), "d"(b), "m"(read)

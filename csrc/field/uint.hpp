@@ -41,7 +41,7 @@ struct Uint {
   }
 
   // `count` <= 32 bits from `start` up; bits past the end are zero.
-  constexpr uint32_t bits(int start, int count) const {
+  G16_HD constexpr uint32_t bits(int start, int count) const {
     const int i = start / 64, shift = start % 64;
     if (i >= Words) return 0;
     uint64_t value = word[i] >> shift;

@@ -139,6 +139,8 @@ typedef struct g16_options {
   const char* r1cs;         /* Names a bad witness's first broken constraint. A bellman key needs
                                it, except for assignments. */
   const g16_vk* trusted_vk; /* The key is G16_REJECTED unless its own equals this one. */
+  double dense_share;       /* The share of a witness expected to be neither 0 nor 1: a small one
+                               saves tables that would not pay. 0: unknown. */
 } g16_options;
 
 /* A snarkjs .zkey or bellman .params, mapped: leave it unchanged until the key is freed.

@@ -104,7 +104,7 @@ Fp12<C> power_of_seed(const Fp12<C>& f) {
 
 template <class C>
 Fp12<C> final_exponentiation(const Fp12<C>& value) {
-  const Fp12<C> unitary = value.conjugate() * value.inverse();   // ^(p^6 - 1)
+  const Fp12<C> unitary = value.conjugate() * value.inverse();  // ^(p^6 - 1)
   const Fp12<C> f = unitary.frobenius().frobenius() * unitary;  // ^(p^2 + 1)
   if constexpr (std::is_same_v<C, Bn254>) {
     // Fuentes-Castaneda, Knapp and Rodriguez-Henriquez: with a = 12x^3 + 6x^2 + 6x and

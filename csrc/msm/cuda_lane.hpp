@@ -1,0 +1,139 @@
+// A stream, and the memory in which it runs one MSM after another.
+#pragma once
+
+#include "gpu/upload.hpp"
+#include "msm/cpu_msm.hpp"
+#include "msm/group_kernels.hpp"
+
+namespace g16 {
+
+class MsmLane {
+ public:
+  // `xyzz_bytes` is that of the largest group that it will serve.
+  MsmLane(MsmCapacity capacity, size_t xyzz_bytes,
+          gpu::Stream::Priority priority = gpu::Stream::kNormal)
+      : capacity_(capacity),
+        scratch_bytes_(scratch_bytes(capacity, xyzz_bytes)),
+        words_(word_count(capacity)),
+        scratch_(scratch_bytes_),
+        stream_(priority) {}
+
+  static size_t device_bytes(MsmCapacity capacity, size_t xyzz_bytes) {
+    return word_count(capacity) * sizeof(uint32_t) + scratch_bytes(capacity, xyzz_bytes);
+  }
+
+  const gpu::Stream& stream() const { return stream_; }
+  MsmCapacity capacity() const { return capacity_; }
+
+  // Free between MSMs.
+  void* scratch() const { return scratch_.data(); }
+  size_t scratch_size() const { return scratch_bytes_; }
+
+  // Sorts each round's digits, and calls sum(digits, round) to queue the work that uses them.
+  template <class Fr, class Sum>
+  void for_each_round(const MsmPlan& plan, const DeviceScalars& scalars, gpu::PhaseTimer& timer,
+                      const Sum& sum) const {
+    uint32_t* const offsets = words_.data() + capacity_.entries;
+    uint32_t* const cursors = offsets + capacity_.buckets + 1;
+    const SortBuffers buffers{words_.data(), offsets, cursors, cursors + capacity_.buckets,
+                              scratch()};
+    for (const Round& round : plan.rounds) {
+      SortedDigits digits;
+      timer.measure("sort", stream_,
+                    [&] { digits = DigitKernels<Fr>::sort(scalars, round, buffers, stream_); });
+      sum(digits, round);
+    }
+  }
+
+ private:
+  static size_t word_count(MsmCapacity capacity) {
+    return capacity.entries + 2 * capacity.buckets + 1 + SortBuffers::kBinWords;
+  }
+
+  // The sort's, and then the buckets'.
+  static size_t scratch_bytes(MsmCapacity capacity, size_t xyzz_bytes) {
+    return std::max(capacity.entries * 8, BucketLayout(capacity).bytes(xyzz_bytes));
+  }
+
+  MsmCapacity capacity_;
+  size_t scratch_bytes_;
+  gpu::DeviceArray<uint32_t> words_;
+  gpu::DeviceArray<uint8_t> scratch_;
+  gpu::Stream stream_;
+};
+
+// An MSM's result as the device leaves it, for the host to finish.
+template <class G>
+class PartialSums {
+ public:
+  // Forgets the last MSM's.
+  void expect(const MsmPlan& plan) {
+    width_ = plan.width;
+    set_starts_ = plan.set_starts;
+  }
+
+  void enqueue_round(const MsmLane& lane, const SortedDigits& digits, const Round& round,
+                     const AffineOf<G>* table, gpu::PhaseTimer& timer, const char* phase) const {
+    GroupKernels<G>::sum_buckets(digits, round, table, lane.scratch(),
+                                 points_.data() + round.first_set * width_, timer, phase,
+                                 lane.stream());
+  }
+
+  // A whole MSM whose sort serves no other.
+  void enqueue(const MsmLane& lane, const MsmPlan& plan, const DeviceScalars& scalars,
+               const AffineOf<G>* table, gpu::PhaseTimer& timer, const char* phase) {
+    expect(plan);
+    lane.for_each_round<typename G::Curve::Fr>(
+        plan, scalars, timer, [&](const auto& digits, const Round& round) {
+          enqueue_round(lane, digits, round, table, timer, phase);
+        });
+  }
+
+  // Once the lane has got there. Horner's rule, over the sets and the bits of each.
+  XyzzOf<G> total() const {
+    XyzzOf<G> sum{};
+    for (int bit = set_starts_.empty() ? -1 : set_starts_.back() + width_; bit >= 0; --bit) {
+      sum = doubled(sum);
+      for (size_t set = 0; set < set_starts_.size(); ++set) {
+        const int j = bit - set_starts_[set];
+        const XyzzOf<G>* const parts = points_.data() + set * width_;
+        if (j >= 0 && j < width_ - 1) sum += parts[j];
+        if (j == 0) sum += parts[width_ - 1];
+      }
+    }
+    return sum;
+  }
+
+ private:
+  gpu::PinnedArray<XyzzOf<G>> points_{kMaxPartialSums};
+  int width_ = 0;
+  std::vector<int> set_starts_;
+};
+
+// Checks scalars on the device, and learns their sizes for the planner.
+class ScalarSurvey {
+ public:
+  template <class Fr>
+  void enqueue(Scalar* scalars, size_t count, bool montgomery, cudaStream_t stream) const {
+    DigitKernels<Fr>::survey(scalars, count, montgomery, on_device_.data(), stream);
+    gpu::check(cudaMemcpyAsync(on_host_.data(), on_device_.data(), sizeof(Survey),
+                               cudaMemcpyDeviceToHost, stream));
+    done_.record(stream);
+  }
+
+  // Throws, about `subject`, if a scalar is out of range.
+  BitLengths wait(const std::string& subject) const {
+    done_.wait();
+    const Survey& survey = *on_host_.data();
+    if (survey.first_out_of_range != kNone)
+      throw scalar_out_of_range(subject, survey.first_out_of_range);
+    return survey.lengths;
+  }
+
+ private:
+  gpu::DeviceArray<Survey> on_device_{1};
+  gpu::PinnedArray<Survey> on_host_{1};
+  gpu::Event done_;
+};
+
+}  // namespace g16

@@ -1,0 +1,68 @@
+// How the device cuts an MSM into windows, and how much it precomputes.
+//
+// A table has levels: level j holds each point times 2^(j * stride). Windows at the same offset
+// within their levels carry the same weight, so they share one set of buckets. With a level per
+// window there is a single set; with one level, a set per window. Fewer sets make wider windows,
+// and so fewer additions, affordable.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "msm/digits.hpp"
+
+namespace g16 {
+
+constexpr int kMaxWindows = 128;
+constexpr int kMaxLevels = 22;
+constexpr int kLogMaxBuckets = 23;    // In one round.
+constexpr int kMaxPartialSums = 384;  // Sets times their width.
+
+struct TableShape {
+  int bits;  // Of the scalar field.
+  int levels = 1;
+
+  int stride() const { return (bits + levels - 1) / levels; }
+};
+
+// What a workspace holds at once.
+struct MsmCapacity {
+  size_t entries, buckets;
+};
+
+struct Window {
+  uint8_t start, width;
+  uint8_t level;
+  uint8_t set;  // Counted from its round's first.
+};
+
+// Sets that are sorted and summed together.
+struct Round {
+  int first_set, sets;
+  int width;       // Each set has 2^(width - 1) buckets.
+  size_t entries;  // At most this many digits are not zero.
+  int window_count;
+  Window windows[kMaxWindows];  // By start.
+
+  G16_HD uint32_t buckets() const { return uint32_t(sets) << (width - 1); }
+};
+
+struct MsmPlan {
+  int width = 0;
+  std::vector<int> set_starts;  // Set i weighs 2^set_starts[i].
+  std::vector<Round> rounds;
+  double cost = 0;  // In mixed additions.
+};
+
+// The cheapest plan for `count` of the scalars that `lengths` describes.
+MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmCapacity capacity);
+
+// Enough for any scalars, and for the best plan on uniform ones.
+MsmCapacity capacity_for(size_t count, TableShape table);
+
+// Building the table and then `uses` MSMs (0: very many), in mixed additions. Infinite for a table
+// that cannot be indexed.
+double lifetime_cost(size_t count, TableShape table, double dense_share, uint32_t uses);
+
+}  // namespace g16

@@ -1,0 +1,56 @@
+// The wires that have a point in a filtered list, and where each one's point is.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "support/parallel.hpp"
+
+namespace g16 {
+
+class WireSet {
+ public:
+  WireSet() = default;
+
+  // Wire i is bit i % 64 of word i / 64.
+  explicit WireSet(std::vector<uint64_t> words) : words_(std::move(words)) {
+    ranks_.resize(words_.size() + 1);
+    for (size_t i = 0; i < words_.size(); ++i) ranks_[i + 1] = ranks_[i] + count_bits(words_[i]);
+  }
+
+  static size_t words_for(size_t wires) { return (wires + 63) / 64; }
+
+  size_t count() const { return ranks_.back(); }
+  const std::vector<uint64_t>& words() const { return words_; }
+
+  // Entry i counts the members below wire 64 * i.
+  const std::vector<uint32_t>& ranks() const { return ranks_; }
+
+  // Packs the members' items, of `size` bytes each, into `chosen`.
+  void gather(const void* items, size_t size, void* chosen) const {
+    parallel_ranges(words_.size(), 1 << 10, [&](size_t begin, size_t end) {
+      auto* to = static_cast<uint8_t*>(chosen) + ranks_[begin] * size;
+      for (size_t i = begin; i < end; ++i) {
+        for (uint64_t rest = words_[i]; rest != 0; rest &= rest - 1, to += size) {
+          std::memcpy(to,
+                      static_cast<const uint8_t*>(items) + (64 * i + __builtin_ctzll(rest)) * size,
+                      size);
+        }
+      }
+    });
+  }
+
+ private:
+  // Inline: without -mpopcnt the builtin is a call, and there are millions of words.
+  static uint32_t count_bits(uint64_t x) {
+    x -= x >> 1 & 0x5555555555555555;
+    x = (x & 0x3333333333333333) + (x >> 2 & 0x3333333333333333);
+    return ((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+  }
+
+  std::vector<uint64_t> words_;
+  std::vector<uint32_t> ranks_{0};
+};
+
+}  // namespace g16

@@ -1,0 +1,42 @@
+// The transforms of domain.hpp on the device. Every call queues work on its stream and returns.
+#pragma once
+
+#include "gpu/upload.hpp"
+#include "ntt/domain.hpp"
+
+namespace g16 {
+
+template <class Fr>
+class DevicePowers {
+ public:
+  DevicePowers(const ReversedPowers<Fr>& powers, const gpu::Stream& stream)
+      : entries_(gpu::device_copy(powers.entries().data(), powers.entries().size(), stream)),
+        view_(powers.view(entries_.data())) {}
+
+  const PowersView<Fr>& view() const { return view_; }
+
+ private:
+  gpu::DeviceArray<Fr> entries_;
+  PowersView<Fr> view_;
+};
+
+template <class Fr>
+class CudaNtt {
+ public:
+  CudaNtt(const Domain<Fr>& domain, const gpu::Stream& stream);
+
+  // `input` may be `values`.
+  void interpolate(const Fr* input, Fr* values, cudaStream_t stream) const;
+
+  // Multiplies each coefficient by its factor first, if there are `factors`.
+  void evaluate(Fr* values, const PowersView<Fr>* factors, cudaStream_t stream) const;
+
+  // Bit-reverses the order, and multiplies everything by `factor`.
+  void reverse_order(Fr* values, const Fr& factor, cudaStream_t stream) const;
+
+ private:
+  int log_size_;
+  gpu::DeviceArray<Fr> twiddles_;
+};
+
+}  // namespace g16

@@ -1,0 +1,152 @@
+// Whole proofs of the synthetic circuit, from the caller's buffers to a verified proof.
+#include "field/random.hpp"
+#include "groth16/prover.hpp"
+#include "support/host_array.hpp"
+#include "tools/bench.hpp"
+#include "tools/setup.hpp"
+#include "tools/synthetic.hpp"
+
+namespace g16 {
+namespace {
+
+// One proof's inputs: a witness for a zkey, an assignment for a bellman key.
+class Inputs {
+ public:
+  Inputs(const SyntheticCircuit& circuit, KeyFormat format, uint64_t seed, bool pinned)
+      : wires_(circuit.wires),
+        inputs_(circuit.inputs),
+        rows_(format == KeyFormat::kBellman ? circuit.rows() : 0) {
+    const size_t count = wires_ + 2 * rows_;
+    if (pinned) {
+      pinned_.reset(allocate_host(count * sizeof(Scalar)));
+    } else {
+      pageable_ = HostArray<Scalar>(count);
+    }
+    values_ = pinned ? static_cast<Scalar*>(pinned_.get()) : pageable_.data();
+    circuit.make_witness(seed, values_);
+    if (rows_ == 0) return;
+    evaluate_rows(circuit, "", values_, values_ + wires_, values_ + wires_ + rows_);
+    parallel_for(wires_,
+                 [&](size_t i) { values_[i] = Bls12381::Fr::from_plain(values_[i]).raw(); });
+  }
+
+  // `assignment` comes with its bitmaps set.
+  Job start(Prover& prover, g16_assignment assignment) const {
+    if (rows_ == 0) return prover.start("", {values_, wires_, nullptr, 0}, nullptr);
+    const auto* const scalars = reinterpret_cast<const g16_scalar*>(values_);
+    assignment.inputs = scalars;
+    assignment.input_count = inputs_;
+    assignment.aux = scalars + inputs_;
+    assignment.aux_count = wires_ - inputs_;
+    assignment.a = scalars + wires_;
+    assignment.b = assignment.a + rows_;
+    assignment.rows = rows_;
+    return prover.start(assignment, nullptr);
+  }
+
+ private:
+  size_t wires_, inputs_, rows_;
+  std::unique_ptr<void, void (*)(void*)> pinned_{nullptr, free_host};
+  HostArray<Scalar> pageable_;
+  Scalar* values_;
+};
+
+// The circuit's densities, cut as bellperson hands them over.
+class Bitmaps {
+ public:
+  Bitmaps(const Circuit& circuit, KeyFormat format) {
+    if (format != KeyFormat::kBellman) return;
+    const Densities densities = densities_of(circuit);
+    const size_t aux = circuit.wires - circuit.inputs;
+    assignment.aux_in_a = cut(densities.in_a, circuit.inputs, aux, words_[0]);
+    assignment.inputs_in_b = cut(densities.in_b, 0, circuit.inputs, words_[1]);
+    assignment.aux_in_b = cut(densities.in_b, circuit.inputs, aux, words_[2]);
+  }
+
+  g16_assignment assignment{};
+
+ private:
+  static g16_bitmap cut(const WireSet& set, size_t first, size_t length,
+                        std::vector<uint64_t>& words) {
+    words.resize(WireSet::words_for(length));
+    parallel_for(words.size(), [&](size_t i) {
+      const size_t at = first / 64 + i, shift = first % 64;
+      words[i] = set.words()[at] >> shift;
+      if (shift != 0 && at + 1 < set.words().size())
+        words[i] |= set.words()[at + 1] << (64 - shift);
+    });
+    return {words.data(), length};
+  }
+
+  std::vector<uint64_t> words_[3];
+};
+
+}  // namespace
+
+JsonObject bench_proof(const g16_bench_request& request, const g16_options& given) {
+  const BackendChoice backend = choose_backend(given);
+  const KeyFormat format =
+      request.format == G16_FORMAT_BELLMAN ? KeyFormat::kBellman : KeyFormat::kZkey;
+  const SyntheticCircuit circuit(request.curve, request.synthetic);
+  const uint64_t seed = SystemRandom().next() | 1;
+  g16_options options = given;
+  options.dense_share = request.synthetic.dense_share;
+
+  // A key that stays on the device is made there; a budget may leave it on the host.
+  KeyData key = make_test_key(circuit, format, seed);
+  if (!backend.cuda || options.device_memory != 0)
+    key = with_points(key, backend.cuda, options.device);
+  reset_device_peak();
+  const Stopwatch loading;
+  const auto prover = Prover::load(std::move(key), options, nullptr);
+  const double load_ms = loading.ms();
+
+  const Bitmaps bitmaps(circuit, format);
+  std::vector<Inputs> inputs;  // They take turns: ten distinct ones would not fit at 2^27.
+  const auto make_inputs = [&](size_t count, bool pinned) {
+    inputs.clear();
+    while (inputs.size() < count)
+      inputs.emplace_back(circuit, format, seed + inputs.size(), pinned);
+  };
+  const auto start = [&](size_t turn) {
+    return inputs[turn % inputs.size()].start(*prover, bitmaps.assignment);
+  };
+  const auto one_proof = [&](uint32_t run, Timings& phases) {
+    const Stopwatch watch;
+    phases = start(run).get().timings;
+    return watch.ms();
+  };
+
+  make_inputs(2, backend.cuda);
+  const Runs runs(request.runs, one_proof);
+  JsonObject report = runs.report(backend, load_ms);
+  report.set("domain", prover->key().domain())
+      .set("streamed", prover->is_streamed())
+      .set("upload_bytes", runs.upload_bytes_each());
+
+  if (request.batch > 1) {
+    double batch_ms = 0;
+    const auto prove_batch = [&] {
+      const Stopwatch watch;
+      std::vector<Job> jobs;
+      while (jobs.size() < request.batch) jobs.push_back(start(jobs.size()));
+      for (const Job& job : jobs) job.get();
+      batch_ms = watch.ms();
+    };
+    if constexpr (kCudaCompiled) {
+      if (backend.cuda) {
+        const double busy_ms = device_busy_ms(options.device, prove_batch);
+        report.set("batch_busy_share", busy_ms / batch_ms);
+      }
+    }
+    if (!backend.cuda) prove_batch();
+    report.set("batch_ms", batch_ms);
+  }
+  if (request.pageable) {
+    make_inputs(1, false);
+    report.set("pageable_ms", Runs(request.runs, one_proof).median_ms());
+  }
+  return report;
+}
+
+}  // namespace g16
