@@ -14,7 +14,7 @@ from buildkit.compile.cache import Step
 from buildkit.compile.command import COMPILE, LINK, NVCC, Command
 from buildkit.compile.nvcc.plan import may_replay, read_plan
 from buildkit.compile.nvcc.replay import Replay
-from buildkit.inputs.facts import CHANGING, Inputs, merge, named
+from buildkit.inputs.facts import CHANGING, named
 from buildkit.inputs.layout import is_generated, is_in_project, tidy
 from buildkit.inputs.observe import COMPILER, Observation
 
@@ -73,12 +73,8 @@ class Execution:
             if not event.succeeded:
                 return None
             seen = runner.observer.observe(recording, COMPILER, started, ignored)
-        if replay:
-            parts = [seen, *replay.seen]
-            sources = merge(part.inputs.sources for part in parts)
-            seen.inputs = Inputs(sources, merge(part.inputs.system for part in parts))
-            seen.programs = {k: v for part in parts for k, v in part.programs.items()}
-            seen.outputs = [name for part in parts for name in part.outputs]
+        for part in replay.seen if replay else ():
+            seen.add(part)
         return seen
 
     def _is_product(self, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 
 from buildkit import documents
@@ -18,6 +19,14 @@ def _root_of(name: str) -> str:
     return "/".join(parts[: 4 if parts[1:3] == ["usr", "local"] else 3]) or "/"
 
 
+@functools.lru_cache(maxsize=64)  # Units that include the same headers have the same.
+def _by_root(files: frozenset[tuple[str, str]]) -> dict[str, str]:
+    roots: dict[str, dict[str, str]] = {}
+    for name, digest in files:
+        roots.setdefault(_root_of(name), {})[hide_home(name)] = digest
+    return {root: documents.digest_value(each) for root, each in roots.items()}
+
+
 def describe(seen: Observation, source: str, command: str, compiler: str) -> documents.Document:
     """The document of a stamp.
 
@@ -25,9 +34,6 @@ def describe(seen: Observation, source: str, command: str, compiler: str) -> doc
     with PATH and the like: they decide whether a stored result applies, and change nothing in it.
     """
     sources, system = seen.inputs.sources, seen.inputs.system
-    roots: dict[str, dict[str, str]] = {}
-    for name, digest in named(system, "file").items():
-        roots.setdefault(_root_of(name), {})[hide_home(name)] = digest
     absent: dict[str, list[str]] = {}
     for folder, names in sorted(named(sources, "absent").items()):
         if not is_generated(folder):
@@ -42,7 +48,7 @@ def describe(seen: Observation, source: str, command: str, compiler: str) -> doc
         "generated": {name: digest for name, digest in read if is_generated(name)},
         "absent": absent,
         "links": {name: hide_home(to) for name, to in links if not is_generated(name)},
-        "system": {root: documents.digest_value(files) for root, files in roots.items()},
+        "system": _by_root(frozenset(named(system, "file").items())),
         "tools": {hide_home(name): digest for name, digest in seen.programs.items()},
         "unknown": [why.replace(os.path.expanduser("~/"), "~/") for why in seen.inputs.doubts],
     }

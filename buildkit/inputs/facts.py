@@ -66,6 +66,13 @@ def merge(tables: Iterable[Facts]) -> Facts:
     return merged
 
 
+def absorb(facts: Facts, more: Facts) -> None:
+    """Merges `more` into `facts`."""
+    both = {fact: facts[fact] for fact in facts.keys() & more.keys() if facts[fact] != more[fact]}
+    facts.update(more)
+    facts.update(merge([both, {fact: more[fact] for fact in both}]))
+
+
 def without_generated(facts: Facts) -> Facts:
     return {f: value for f, value in facts.items() if not is_generated(f.partition(":")[2])}
 

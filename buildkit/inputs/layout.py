@@ -13,6 +13,7 @@ import stat
 import sys
 
 BUILD, PYTHON = "<build>", "<python>"
+_HOME = os.path.expanduser("~/")
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -29,6 +30,8 @@ def is_in_project(name: str) -> bool:
 
 def tidy(path: str) -> str:
     """`path` without "." and "..", except where a link makes ".." mean something else."""
+    if "/." not in path and "//" not in path and path[-1] != "/":
+        return path
     if "/.." not in path:
         return "/" + os.path.normpath(path).lstrip("/")
     parts: list[str] = []
@@ -49,8 +52,7 @@ def _is_real_folder(parts: list[str]) -> bool:
 
 def hide_home(name: str) -> str:
     """For names that go into binaries."""
-    home = os.path.expanduser("~")
-    return "~" + name[len(home) :] if len(home) > 1 and is_within(name, home) else name
+    return "~/" + name[len(_HOME) :] if _HOME != "/" and name.startswith(_HOME) else name
 
 
 class Layout:
@@ -70,7 +72,7 @@ class Layout:
         """The name of an absolute path."""
         tidied = tidy(path)
         for label, folder in self._innermost_first:
-            if is_within(tidied, folder):
+            if tidied.startswith(folder) and is_within(tidied, folder):
                 rest = tidied[len(folder) :].lstrip("/")
                 if label:
                     return f"{label}/{rest}" if rest else label

@@ -18,7 +18,7 @@ from buildkit import documents
 from buildkit.binary import elf
 from buildkit.inputs import environment as variables
 from buildkit.inputs.digests import Digests, is_settled
-from buildkit.inputs.facts import CHANGING, Inputs, Snapshot
+from buildkit.inputs.facts import CHANGING, Inputs, Snapshot, absorb
 from buildkit.inputs.layout import Layout, is_generated, is_in_project, is_within, tidy
 from buildkit.inputs.recorder import Recording
 
@@ -38,6 +38,23 @@ class Observation:
         self.inputs = Inputs()
         self.outputs: list[str] = []  # Names of the files that the step left behind.
         self.programs: dict[str, str] = {}  # Name to digest, for each program that was started.
+        self.opened: dict[str, str] = {}  # Path to its inode and ctime, for each file read.
+
+    def is_undisturbed(self) -> bool:
+        try:
+            return all(_identity(os.stat(path)) == seen for path, seen in self.opened.items())
+        except OSError:
+            return False
+
+    def add(self, other: Observation) -> None:
+        absorb(self.inputs.sources, other.inputs.sources)
+        absorb(self.inputs.system, other.inputs.system)
+        self.outputs += other.outputs
+        self.programs.update(other.programs)
+
+
+def _identity(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_ctime_ns}"
 
 
 class Observer:
@@ -45,6 +62,9 @@ class Observer:
 
     def __init__(self, layout: Layout, digests: Digests) -> None:
         self.layout, self.digests = layout, digests
+        inside = sys.prefix != layout.root and is_within(sys.prefix, layout.root)
+        self._environment_inside = sys.prefix + "/" if inside else "\0"
+        self._far: dict[object, Observation] = {}
         self._natures: dict[str, tuple[bool, bytes]] = {}
 
     def observe(
@@ -55,13 +75,34 @@ class Observer:
         ignored: Iterable[str] = (),
     ) -> Observation:
         """`ignored` names the files that the caller accounts for in another way."""
-        reading = _Reading(self, recording, role, started_ns, set(ignored))
         events = recording.events()
+        near, far = self._divide(events or [], recording.scratch)
+        own = set(ignored)
+        seen = _Reading(self, recording, role, started_ns, own).read(near)
+        key = (role, frozenset(far), frozenset(n for n in own if not is_generated(n)))
+        shared = self._far.get(key)
+        if shared is None or not shared.is_undisturbed():
+            shared = _Reading(self, recording, role, started_ns, own).read(far)
+            if not shared.inputs.doubts and not shared.outputs:
+                self._far[key] = shared
+        seen.add(shared)
         if events is None:
-            reading.blind("the recorder could not write its log")
+            seen.inputs.sources["blind:the recorder could not write its log"] = ""
         elif not any(event[0] == "t" for event in events):
-            reading.blind("the recorder cannot see into its program")
-        return reading.read(events or [])
+            seen.inputs.sources["blind:the recorder cannot see into its program"] = ""
+        return seen
+
+    def _divide(self, events: list[str], scratch: str) -> tuple[list[str], list[str]]:
+        """The events near the project, and the rest, which are much the same for every unit."""
+        near: list[str] = []
+        far: list[str] = []
+        root, tree = self.layout.root, self.layout.tree or self.layout.root
+        for event in events:
+            if root in event or tree in event:
+                (far if self._environment_inside in event else near).append(event)
+            else:
+                (near if scratch in event else far).append(event)
+        return near, far
 
     def nature(self, path: str, digest: str) -> tuple[bool, bytes]:
         """Whether the recorder can see into a program, and its text if it is a script."""
@@ -225,8 +266,9 @@ class _Reading:
                     seen and not is_settled(status, self.started) and not is_generated(name)
                 )
                 value = CHANGING if recent and status.st_ctime_ns <= time.time_ns() else value
-            if seen and seen != f"{status.st_ino} {status.st_ctime_ns}":
+            if seen and seen != _identity(status):
                 value = CHANGING
+            self.result.opened[path] = _identity(status)
         except OSError:
             value = CHANGING
         facts = self._facts(name, kind == "file")

@@ -42,6 +42,7 @@
 #define NEXT(symbol) ((__typeof__(&hook_##symbol))dlsym(RTLD_NEXT, #symbol))
 
 static char log_path[PATH_MAX];
+static int log_fd = -1;
 static int is_shell;
 static size_t scratch_length;  // The log's folder holds the step's temporary files.
 
@@ -71,6 +72,10 @@ static int raw_stat(int folder, const char* path, void* status, int flags) {
   return (int)syscall(SYS_newfstatat, folder, path, status, flags);
 }
 
+static long open_log(void) {
+  return syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+}
+
 static void emit(char kind, const struct stat* seen, const char* folder, const char* text) {
   if (!recording()) return;
   int saved = errno;
@@ -80,11 +85,15 @@ static void emit(char kind, const struct stat* seen, const char* folder, const c
       seen ? snprintf(event, room, "%c%llu %lld%09ld %s%s", kind, (unsigned long long)seen->st_ino,
                       (long long)seen->st_ctim.tv_sec, seen->st_ctim.tv_nsec, folder, text)
            : snprintf(event, room, "%c%s%s", kind, folder, text);
-  long log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
-  if (log < 0 || syscall(SYS_write, log, event, length + 1) != length + 1) {
-    syscall(SYS_unlinkat, AT_FDCWD, log_path, 0);
+  errno = 0;
+  if (syscall(SYS_write, log_fd, event, length + 1) != length + 1) {
+    // Either the disk is full, or the program has closed our descriptor.
+    long log = errno == EBADF ? open_log() : -1;
+    if (log < 0 || syscall(SYS_write, log, event, length + 1) != length + 1) {
+      syscall(SYS_unlinkat, AT_FDCWD, log_path, 0);
+    }
+    if (log >= 0) syscall(SYS_close, log);
   }
-  if (log >= 0) syscall(SYS_close, log);
   errno = saved;
 }
 
@@ -482,6 +491,11 @@ static void log_shell(int argc, char** argv) {
 __attribute__((constructor)) static void on_start(int argc, char** argv) {
   int saved = errno, skip = 0;
   char program[PATH_MAX] = "";
+  long log = recording() ? open_log() : -1;
+  if (log >= 0) {  // Moved far from the numbers that programs and shells pick for themselves.
+    log_fd = (int)syscall(SYS_fcntl, log, F_DUPFD_CLOEXEC, 777);
+    syscall(SYS_close, log);
+  }
   seen_as('x', AT_FDCWD, (const char*)getauxval(AT_EXECFN));
   if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1) > 0) {
     seen_as('t', AT_FDCWD, program);

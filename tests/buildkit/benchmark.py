@@ -1,0 +1,246 @@
+"""Times buildkit beside Ninja, ccache and sccache, taking turns so that load hits all alike.
+
+    python tests/buildkit/benchmark.py --units 200 --units 2000
+    python tests/buildkit/benchmark.py --heavy            # a printf in a kernel-heavy unit
+    python tests/buildkit/benchmark.py --cold-only csrc   # any CMake project, from nothing
+
+It needs nvcc, ccache and sccache on PATH, and works in a temporary folder.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from buildkit.inputs.toolchain import Toolchain, packaged_program
+
+CMAKE, NINJA = (packaged_program(name, os.environ) for name in ("cmake", "ninja"))
+HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(bench CXX CUDA)\n"
+HEAVY = """#include <cstdio>
+template <int N> __global__ void multiply(const float* a, const float* b, float* c) {
+  float x[N * N], y[N * N];
+  int base = (blockIdx.x * blockDim.x + threadIdx.x) * N * N;
+#pragma unroll
+  for (int i = 0; i < N * N; ++i) x[i] = a[base + i], y[i] = b[base + i];
+#pragma unroll
+  for (int i = 0; i < N * N; ++i) {
+    float sum = 0;
+#pragma unroll
+    for (int k = 0; k < N; ++k) sum += x[i / N * N + k] * y[k * N + i % N];
+    c[base + i] = sum;
+  }
+}
+template <int N> void launch(float* p) {
+  multiply<N><<<1, 1>>>(p, p, p);
+  if constexpr (N > 1) launch<N - 1>(p);
+}
+int main(int argc, char**) {
+  // timing
+  if (argc > 1) launch<16>(nullptr);
+}
+"""
+
+
+def tiny_project(units, cuda_units):
+    """One function per unit. Every unit includes common.h, and a tenth include branch.h."""
+    files = {"include/common.h": "#include <cstdint>\n", "include/branch.h": "#define BRANCH 0\n"}
+    sources = []
+    for index in range(1, units):
+        text = '#include "common.h"\n'
+        text += '#include "branch.h"\n' if index % 10 == 0 else "#define BRANCH 0\n"
+        text += f"std::uint64_t unit{index}() {{ return {index} + BRANCH; }}\n"
+        if index <= cuda_units:
+            text += f"__global__ void kernel{index}(int* p) {{ *p = 1000; }}\n"
+        sources.append(f"src/unit{index}.{'cu' if index <= cuda_units else 'cpp'}")
+        files[sources[-1]] = text
+    files["main.cpp"] = "int main() {}\n"
+    files["CMakeLists.txt"] = (
+        f"{HEAD}add_executable(app main.cpp {' '.join(sources)})\n"
+        "target_include_directories(app PRIVATE include)\n"
+    )
+    return files
+
+
+def timed(command, cwd, environment):
+    """Seconds, peak MiB and standard output."""
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=cwd, env=environment, stdout=out, stderr=err)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        out.seek(0), err.seek(0)
+        if process.returncode:
+            sys.exit(f"{command} failed:\n{out.read().decode()}{err.read().decode()}")
+        return seconds, usage.ru_maxrss / 1024, out.read()
+
+
+class Tool:
+    """One way of building, with its own copy of the project and its own cache."""
+
+    def __init__(self, name, folder, files, jobs, source=None):
+        self.name, self.home, self.jobs = name, folder / name, str(jobs)
+        self.root = self.home / "project"
+        self.source = source or "."
+        self.tree = self.root / (".buildkit" if name == "buildkit" else "build")
+        self.env = os.environ | {
+            "CUDACXX": Toolchain(os.environ).nvcc,
+            "BUILDKIT_STORE": str(self.home / "cache"),
+            "CCACHE_DIR": str(self.home / "cache"),
+            "SCCACHE_DIR": str(self.home / "cache"),
+            "SCCACHE_SERVER_UDS": str(self.home / "socket"),
+        }
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+        self.peak, self.compiled = 0, []
+        self.write(files | {"buildkit.toml": f"source = {json.dumps(self.source)}\n"})
+        if name == "sccache":
+            timed(["sccache", "--start-server"], self.root, self.env)
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_text(text)
+
+    def build(self):
+        if self.name == "buildkit":
+            script = Path(sys.executable).with_name("buildkit")
+            program = [script] if script.exists() else [sys.executable, "-m", "buildkit"]
+            command = [*program, "build", "--arch", "80", "-j", self.jobs, "--json"]
+            seconds, self.peak, output = timed(command, self.root, self.env)
+            self.compiled = json.loads(output)["compiled"]
+            return seconds
+        seconds = 0
+        if not self.tree.exists():
+            command = [CMAKE, "-GNinja", "-S", self.source, "-B", self.tree]
+            command += [f"-DCMAKE_MAKE_PROGRAM={NINJA}", "-DCMAKE_BUILD_TYPE=Release"]
+            command += ["-DCMAKE_CUDA_ARCHITECTURES=80"]
+            if self.name != "ninja":
+                command += [f"-DCMAKE_{x}_COMPILER_LAUNCHER={self.name}" for x in ("CXX", "CUDA")]
+            seconds = timed(command, self.root, self.env)[0]
+        return seconds + timed([NINJA, "-j", self.jobs], self.tree, self.env)[0]
+
+    def close(self):
+        if self.name == "sccache":
+            timed(["sccache", "--stop-server"], self.root, self.env)
+
+
+def take_turns(tools, rounds, prepare=lambda tool, turn: None):
+    """The median seconds of each tool."""
+    seconds = {tool.name: [] for tool in tools}
+    for turn in range(rounds):
+        for tool in tools if turn % 2 else reversed(tools):
+            prepare(tool, turn)
+            seconds[tool.name].append(tool.build())
+    return {name: statistics.median(each) for name, each in seconds.items()}
+
+
+def show(case, seconds, verdict):
+    times = "  ".join(f"{name} {value:.3f}" for name, value in seconds.items())
+    print(f"{case:<14}{times}\n{'':<14}{verdict}; load {os.getloadavg()[0]:.1f}", flush=True)
+
+
+def ratio(seconds, peer, required):
+    return f"{seconds['buildkit'] / seconds[peer]:.3f} of {peer} (required: {required})"
+
+
+def cold(tools, rounds, required):
+    def forget(tool, turn):
+        if turn:
+            tool.close()
+            shutil.rmtree(tool.tree), shutil.rmtree(tool.home / "cache", ignore_errors=True)
+            if tool.name == "sccache":
+                timed(["sccache", "--start-server"], tool.root, tool.env)
+
+    seconds = take_turns(tools, rounds, forget)
+    show("cold", seconds, ratio(seconds, "ccache", required))
+
+
+def tiny_cases(tools, files, rounds):
+    ours = tools[0]
+    cold(tools, 1 if len(files) > 500 else 3, 1.3)
+
+    ours.build()
+    python = []
+    seconds = take_turns(
+        tools,
+        5 * rounds,
+        lambda *_: python.append(timed([sys.executable, "-c", "pass"], ours.root, ours.env)[0]),
+    )
+    seconds["python"] = statistics.median(python)
+    show("no change", seconds, f"{ratio(seconds, 'python', '4 at 200')}, {ours.peak:.0f} MiB")
+
+    def switch(tool, turn):
+        tool.write({"include/branch.h": f"#define BRANCH {(turn + 1) % 2}\n"})
+
+    take_turns(tools, 2, switch)
+    seconds = take_turns(tools, 2 * rounds, switch)
+    show("branch back", seconds, ratio(seconds, "ccache", 0.33))
+
+    def edit(tool, turn):
+        tool.write({"src/unit1.cu": files["src/unit1.cu"].replace("1000", str(1001 + turn))})
+
+    take_turns(tools, 1, lambda tool, _: edit(tool, -2))  # Makes our work tree current.
+    seconds = take_turns(tools, 2 * rounds, edit)
+    over = seconds["buildkit"] - seconds["ninja"]
+    show("one .cu", seconds, f"{over:+.2f} s over ninja (required: 0.4), compiled {ours.compiled}")
+
+    cached = [tool for tool in tools if tool.name != "ninja"]
+    seconds = take_turns(cached, min(rounds, 3), lambda tool, _: shutil.rmtree(tool.tree))
+    show("tree deleted", seconds, ratio(seconds, "ccache", 0.1))
+
+
+def heavy_case(tools, rounds):
+    def add_printf(tool, turn):
+        lines = "\n".join(f'  printf("step {i}: %d\\n", argc);' for i in range(turn + 1))
+        tool.write({"heavy.cu": HEAVY.replace("  // timing", lines)})
+
+    take_turns(tools, 1)
+    seconds = take_turns(tools, 1, add_printf)
+    show("first printf", seconds, ratio(seconds, "sccache", "1, goal 0.5"))
+    seconds = take_turns(tools, rounds, lambda tool, turn: add_printf(tool, turn + 1))
+    show("next printf", seconds, ratio(seconds, "sccache", "1, goal 0.5"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--units", type=int, action="append", default=[])
+    parser.add_argument("--cuda-units", type=int, default=8, help="how many of them are .cu files")
+    parser.add_argument("--heavy", action="store_true")
+    parser.add_argument("--cold-only", metavar="FOLDER", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("-j", type=int, default=len(os.sched_getaffinity(0)))
+    options = parser.parse_args()
+    if not (options.units or options.heavy or options.cold_only):
+        options.units, options.heavy = [200, 2000], True
+    if missing := [name for name in ("ccache", "sccache") if not shutil.which(name)]:
+        sys.exit(f"install {' and '.join(missing)} first")
+
+    def run(title, files, cases, names=("buildkit", "ninja", "ccache", "sccache"), source=None):
+        print(f"\n{title}, -j {options.j}, median seconds", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            tools = [Tool(name, Path(folder), files, options.j, source) for name in names]
+            try:
+                cases(tools)
+            finally:
+                for tool in tools:
+                    tool.close()
+
+    for units in options.units:
+        files = tiny_project(units, options.cuda_units)
+        title = f"{units} tiny units, {options.cuda_units} of them CUDA"
+        run(title, files, lambda tools, files=files: tiny_cases(tools, files, options.rounds))
+    if options.heavy:
+        files = {"heavy.cu": HEAVY, "CMakeLists.txt": HEAD + "add_executable(app heavy.cu)\n"}
+        run("16 unrolled kernels", files, lambda tools: heavy_case(tools, options.rounds))
+    if options.cold_only:
+        source = str(options.cold_only.resolve())
+        run(source, {}, lambda tools: cold(tools, 1, 1.05), ("buildkit", "ccache"), source)
+
+
+if __name__ == "__main__":
+    main()
