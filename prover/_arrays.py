@@ -58,6 +58,10 @@ class Borrowed:
     def size(self) -> int:
         return math.prod(self.shape) * self.item_bytes
 
+    def view(self) -> memoryview:
+        """The bytes of host memory."""
+        return memoryview((ctypes.c_uint8 * self.size).from_address(self.address)).cast("B")
+
     def elements(self, width: int, name: str) -> _abi.Array:
         """The memory as elements of `width` bytes: one a row, or plain bytes end to end."""
         row = math.prod(self.shape[1:]) * self.item_bytes
@@ -103,6 +107,13 @@ def borrow(value: Any, name: str, *, writable: bool = False) -> Borrowed:
     except (TypeError, ValueError):
         return _from_dlpack(value, name)
     return _from_buffer(view, name, writable)
+
+
+def borrow_on_host(value: Any, name: str) -> Borrowed:
+    memory = borrow(value, name)
+    if memory.device is not None:
+        raise BadInputError(name, "it is on a GPU", "copy it to the host")
+    return memory
 
 
 def _not_integers(name: str) -> BadInputError:

@@ -7,6 +7,8 @@ from typing import Any
 from prover import _abi, _arrays
 from prover._errors import BadInputError
 
+FIELDS = ("a", "b", "inputs", "aux", "aux_in_a", "inputs_in_b", "aux_in_b")  # Those that are read.
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Assignment:
@@ -25,21 +27,16 @@ class Assignment:
     aux_in_b: Any
 
 
-def to_struct(assignment: Assignment) -> tuple[_abi.Assignment, list[_arrays.Borrowed]]:
-    """The C struct, and what keeps its pointers valid."""
-    held = []
+def borrow(assignment: Assignment) -> dict[str, _arrays.Borrowed]:
+    return {n: _arrays.borrow_on_host(getattr(assignment, n), f"assignment.{n}") for n in FIELDS}
 
-    def on_host(field: str) -> _arrays.Borrowed:
-        held.append(_arrays.borrow(getattr(assignment, field), f"assignment.{field}"))
-        if held[-1].device is not None:
-            raise BadInputError(f"assignment.{field}", "it is on a GPU", "copy it to the host")
-        return held[-1]
 
+def to_struct(held: dict[str, _arrays.Borrowed]) -> _abi.Assignment:
     def scalars(field: str) -> _abi.Array:
-        return on_host(field).elements(_abi.SCALAR_BYTES, f"assignment.{field}")
+        return held[field].elements(_abi.SCALAR_BYTES, f"assignment.{field}")
 
     def bitmap(field: str, wires: int) -> _abi.Bitmap:
-        words, needed = on_host(field), (wires + 63) // 64 * 8
+        words, needed = held[field], (wires + 63) // 64 * 8
         if words.size != needed:
             cause = f"it has {words.size} bytes, and {wires} wires take {needed}"
             raise BadInputError(f"assignment.{field}", cause, "give whole 64-bit words")
@@ -49,7 +46,7 @@ def to_struct(assignment: Assignment) -> tuple[_abi.Assignment, list[_arrays.Bor
     if a.count != b.count:
         cause = f"a has {a.count} rows and b has {b.count}"
         raise BadInputError("assignment", cause, "give one scalar a row in each")
-    struct = _abi.Assignment(
+    return _abi.Assignment(
         struct_size=ctypes.sizeof(_abi.Assignment),
         aux_in_a=bitmap("aux_in_a", aux.count),
         inputs_in_b=bitmap("inputs_in_b", inputs.count),
@@ -62,4 +59,3 @@ def to_struct(assignment: Assignment) -> tuple[_abi.Assignment, list[_arrays.Bor
         aux=aux.data,
         aux_count=aux.count,
     )
-    return struct, held

@@ -1,5 +1,7 @@
 """One exception per status of the C API."""
 
+import importlib
+
 
 class ProverError(Exception):
     """What went wrong with what (`cause`, `subject`), and the next step (`fix`)."""
@@ -41,3 +43,12 @@ BY_STATUS: dict[int, type[ProverError]] = {
     4: OutOfMemoryError,
     5: FaultError,
 }
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            fix = f"install this package with its extra, as in `pip install '.[{extra}]'`"
+            raise UnavailableError(module, f"it cannot be imported: {error}", fix) from None

@@ -1,6 +1,7 @@
 """JSON as people save it, and a name for whatever was given in its place."""
 
 import json
+import mmap
 import operator
 import os
 import re
@@ -51,6 +52,12 @@ def read(path: StrPath, wanted: str) -> bytes:
                 return b"".join(chunks)
     cause = f"it is over {MAX_JSON_BYTES >> 30} GiB, the limit for JSON and for pipes"
     raise BadInputError(subject, cause, "check the order of the arguments, or use a binary file")
+
+
+def mapped(path: StrPath, wanted: str) -> mmap.mmap:
+    with _reading(path), open(path, "rb") as file:
+        _refuse_known_mistakes(file.read(HEAD_BYTES), os.fspath(path), wanted)
+        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
 
 
 def container_kind(head: bytes) -> str | None:

@@ -1,5 +1,6 @@
 """A loaded proving key, and the proofs in flight on it."""
 
+import copy
 import ctypes
 import functools
 import os
@@ -9,7 +10,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from prover import _abi, _curves, _json_input, _native, _proof, _verifying_key, _witness
-from prover._errors import BadInputError
+from prover._errors import BadInputError, ProverError
 from prover._native import Handle, StrPath
 from prover._proof import Proof
 from prover._verifying_key import VerifyingKey
@@ -19,7 +20,7 @@ class Job:
     """A proof in flight, from `ProvingKey.start`. Dropping it unfinished leaks nothing."""
 
     def __init__(self, handle: Handle, curve: str, public_count: int, subject: str) -> None:
-        self._state: Handle | Proof | Exception = handle
+        self._state: Handle | Proof | ProverError = handle
         self._curve, self._public_count, self._subject = curve, public_count, subject
         self._finishing = threading.Lock()
 
@@ -29,10 +30,11 @@ class Job:
             if isinstance(self._state, Handle):
                 try:
                     self._state = self._collect(self._state)
-                except Exception as error:
-                    self._state = error.with_traceback(None)  # Its frames hold the handle.
-            if isinstance(self._state, Exception):
-                raise self._state
+                except ProverError as error:
+                    self._state = copy.copy(error)
+            # Copies have no traceback, which would tie the caller's witness into a cycle with us.
+            if isinstance(self._state, ProverError):
+                raise copy.copy(self._state)
             return self._state
 
     def _collect(self, handle: Handle) -> Proof:
@@ -114,8 +116,7 @@ class ProvingKey:
             r, s = insecure_test_blinding
             blinding = _abi.TestBlinding.from_buffer_copy(_curves.pack((r, s)))
         handle = _witness.start(self._open_handle(), self._description["wires"], witness, blinding)
-        subject = os.fspath(witness) if isinstance(witness, str | os.PathLike) else "the witness"
-        return Job(handle, self.curve, self._description["public"], subject)
+        return Job(handle, self.curve, self._description["public"], _witness.name_of(witness))
 
     def prove(
         self, witness: Any, *, insecure_test_blinding: tuple[int, int] | None = None

@@ -1,7 +1,8 @@
 """Hands a witness, in whatever form it comes, to the C call that takes that form."""
 
-import ctypes
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from prover import _abi, _arrays, _assignment, _curves, _json_input
@@ -11,38 +12,76 @@ from prover._native import Handle, c_path
 _WANTED = "a witness"
 
 
+def name_of(witness: Any) -> str:
+    return os.fspath(witness) if isinstance(witness, str | os.PathLike) else "the witness"
+
+
 def start(key: Handle, wires: int, witness: Any, blinding: _abi.TestBlinding | None) -> Handle:
-    is_path = isinstance(witness, str | os.PathLike)
-    subject = os.fspath(witness) if is_path else "the witness"
+    subject = name_of(witness)
 
     def begin(function: str, *arguments: object) -> Handle:
         return Handle(function, "job_free", key, *arguments, blinding, subject=subject)
 
     if isinstance(witness, _assignment.Assignment):
-        struct, _held = _assignment.to_struct(witness)
-        return begin("start_assignment", struct)
-    if is_path:
-        head = _json_input.peek(witness)
-        if head is not None and not _json_input.is_json(head):
-            return begin("start_wtns_file", c_path(witness))
-        witness = _json_input.read(witness, _WANTED)
-    if not _arrays.is_array(witness):
-        witness = _pack_values(witness, subject)
-
-    memory = _arrays.borrow(witness, subject)
-    if memory.device is None and memory.item_bytes == 1:
-        # Bare scalars open with the constant one, so neither file format can be mistaken for them.
-        head = ctypes.string_at(memory.address, min(memory.size, _json_input.HEAD_BYTES))
-        if _json_input.container_kind(head):
-            return begin("start_wtns", memory.address, memory.size)
-        if _json_input.is_json(head):
-            document = _json_input.parse(ctypes.string_at(memory.address, memory.size), subject)
-            memory = _arrays.borrow(_pack_values(document, subject), subject)
-    elif memory.shape == (wires,) and memory.item_bytes <= 8 and hasattr(witness, "tolist"):
-        memory = _arrays.borrow(_pack_values(witness.tolist(), subject), subject)
-    if memory.size == wires * _abi.SCALAR_BYTES and len(memory.shape) == 1:
-        memory = _arrays.Borrowed(memory, memory.address, (memory.size,), 1, memory.device)
+        held = _assignment.borrow(witness)
+        return begin("start_assignment", _assignment.to_struct(held))
+    if _is_binary_file(witness):
+        return begin("start_wtns_file", c_path(witness))
+    memory = _in_memory(witness, subject)
+    if _json_input.container_kind(_head(memory)):
+        return begin("start_wtns", memory.address, memory.size)
+    # The key's count of wires tells a flat array of small values from one of limbs.
+    if memory.shape == (wires,) and memory.item_bytes <= 8 and hasattr(witness, "tolist"):
+        memory = _in_memory(witness.tolist(), subject)
+    elif len(memory.shape) == 1 and memory.size == wires * _abi.SCALAR_BYTES:
+        memory = replace(memory, shape=(memory.size,), item_bytes=1)
     return begin("start", memory.elements(_abi.SCALAR_BYTES, subject))
+
+
+def host_parts(witness: Any) -> dict[str, _arrays.Borrowed]:
+    """What another process needs: an assignment's arrays, or a `witness` of .wtns or scalars."""
+    if isinstance(witness, _assignment.Assignment):
+        return _assignment.borrow(witness)
+    subject = name_of(witness)
+    if _is_binary_file(witness):
+        witness = _json_input.mapped(witness, _WANTED)
+    return {"witness": _arrays.borrow_on_host(_in_memory(witness, subject), subject)}
+
+
+def from_parts(parts: Mapping[str, memoryview]) -> Any:
+    """The other end of `host_parts`."""
+    if "witness" not in parts:
+        return _assignment.Assignment(**parts)
+    witness = parts["witness"]
+    if _json_input.container_kind(bytes(witness[:4])):
+        return witness
+    count, left_over = divmod(len(witness), _abi.SCALAR_BYTES)
+    if left_over or not count:
+        cause = "it is neither a .wtns file nor scalars of 32 bytes"
+        raise BadInputError("the witness", cause, "check the file")
+    return witness.cast("B", (count, _abi.SCALAR_BYTES))
+
+
+def _is_binary_file(witness: Any) -> bool:
+    head = _json_input.peek(witness) if isinstance(witness, str | os.PathLike) else None
+    return head is not None and not _json_input.is_json(head)
+
+
+def _head(memory: _arrays.Borrowed) -> bytes:
+    """Bare scalars open with the constant one, so no file's bytes can be mistaken for them."""
+    may_be_file = memory.device is None and memory.shape == (memory.size,)
+    return bytes(memory.view()[: _json_input.HEAD_BYTES]) if may_be_file else b""
+
+
+def _in_memory(witness: Any, subject: str) -> _arrays.Borrowed:
+    if isinstance(witness, str | os.PathLike):
+        witness = _json_input.read(witness, _WANTED)
+    if _arrays.is_array(witness):
+        memory = _arrays.borrow(witness, subject)
+        if not _json_input.is_json(_head(memory)):
+            return memory
+        witness = _json_input.parse(bytes(memory.view()), subject)
+    return _arrays.borrow(_pack_values(witness, subject), subject)
 
 
 def _pack_values(values: Any, subject: str) -> bytes:

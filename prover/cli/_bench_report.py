@@ -1,26 +1,41 @@
 """Benchmark results as a table or a picture."""
 
-import importlib.util
 import io
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from prover import _output
-from prover._errors import BadInputError, UnavailableError
+from prover import _native, _output
+from prover._errors import BadInputError, require_extra
 
 _LAYOUT = "{:<7}{:<10}{:>5}{:>11}{:>10}{:>10}{:>9}{:>9}{:>9}"
 _COLUMNS = ("work", "curve", "size", "median ms", "min", "max", "load ms", "host MiB", "GPU MiB")
 
 
+def local_result(
+    rows: list[dict[str, Any]], device: int | None, expected_proofs: int | None
+) -> dict[str, Any]:
+    info = _native.info()
+    return {
+        "fingerprint": info["fingerprint"],
+        "card": info["devices"][device or 0]["name"] if rows[0]["backend"] == "cuda" else None,
+        "threads": info["cpu"]["threads"],
+        "precompute": expected_proofs is None,
+        "results": rows,
+    }
+
+
 def _machine(result: dict[str, Any]) -> str:
-    return str(result["card"] or f"CPU, {result['threads']} threads")
+    return str(
+        result["card"] or (f"CPU, {result['threads']} threads" if "threads" in result else "CPU")
+    )
 
 
 def _notes(row: dict[str, Any]) -> Iterator[str]:
     yield from (f"{name}={ms:.2f}" for name, ms in row["phases"].items() if name != "total")
     if "batch_ms" in row:
         yield f"batch_of_{row['batch']}={row['batch_ms']:.1f}"
+    if "batch_busy_share" in row:
         yield f"busy={row['batch_busy_share']:.0%}"
     if "pageable_ms" in row:
         yield f"pageable={row['pageable_ms']:.2f}"
@@ -36,7 +51,8 @@ def table(result: dict[str, Any]) -> Iterator[str]:
     yield _LAYOUT.format(*_COLUMNS)
     for row in result["results"]:
         times = (f"{row[name]:.3f}" for name in ("median_ms", "min_ms", "max_ms"))
-        memory = (row[name] >> 20 for name in ("peak_host_bytes", "peak_device_bytes"))
+        peaks = (row.get(name) for name in ("peak_host_bytes", "peak_device_bytes"))
+        memory = ("-" if peak is None else peak >> 20 for peak in peaks)
         size, load = f"2^{row['log_size']}", f"{row['load_ms']:.0f}"
         yield _LAYOUT.format(row["work"], row["curve"], size, *times, load, *memory)
         yield from ("    " + line for line in textwrap.wrap(" ".join(_notes(row)), 76))
@@ -50,8 +66,7 @@ def check_plot(path: str) -> None:
     """Says now what would otherwise fail after the benchmarks have run."""
     if _picture_format(path) not in ("png", "svg", "pdf"):
         raise BadInputError(path, "its format is unknown", "end the name in .png, .svg or .pdf")
-    if importlib.util.find_spec("matplotlib") is None:
-        raise UnavailableError("--plot", "matplotlib is not installed", "pip install matplotlib")
+    require_extra("plot", "matplotlib")
     _output.check_destinations([path], [])
 
 

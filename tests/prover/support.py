@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ MULTIPLY = FIXTURES / "bn254-multiply"
 CHAIN = FIXTURES / "bn254-chain"
 BLS_CHAIN = FIXTURES / "bls12381-chain"
 CUBECHAIN = FIXTURES / "bellman-cubechain"
+PATIENCE = 60  # Seconds after which a wait is a deadlock.
 BLINDING = (0x1234567 << 200 | 89, 0x7654321 << 210 | 97)
 
 
@@ -73,6 +75,11 @@ def only_with_extra(path):
     return lambda test: test if (EXTRA / path).exists() else None
 
 
+def product(n):
+    """A witness of the `multiply` circuits."""
+    return [1, 7 * n, 7, n]
+
+
 def read_json(path):
     return json.loads(Path(path).read_bytes())
 
@@ -116,5 +123,12 @@ def refusal(*arguments, status=2, **options):
     return text
 
 
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def resident_bytes(pid="self"):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

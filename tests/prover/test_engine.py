@@ -13,18 +13,12 @@ import pytest
 
 import prover
 from tests.prover.reference import BN254, pack
-from tests.prover.support import CHAIN, MULTIPLY, resident_bytes
-
-PATIENCE = 60  # Seconds after which a wait is a deadlock.
+from tests.prover.support import CHAIN, MULTIPLY, PATIENCE, product, resident_bytes, wait_until
 
 
 @pytest.fixture
 def key(backend):
     return prover.ProvingKey.load(MULTIPLY / "circuit.zkey", backend=backend)
-
-
-def product(n):
-    return [1, 7 * n, 7, n]
 
 
 def outputs_of(results):
@@ -90,10 +84,7 @@ def test_an_endless_stream_is_read_only_a_little_ahead(key):
     assert outputs_of(itertools.islice(results, 100)) == [7 * n for n in range(100)]
     time.sleep(0.2)
     results.close()
-    deadline = time.monotonic() + PATIENCE
-    while threading.active_count() > threads_before:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until(lambda: threading.active_count() <= threads_before)
     assert next(taken) <= 100 + 5
 
 
