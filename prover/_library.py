@@ -13,6 +13,7 @@ _PACKAGE = os.path.dirname(os.path.realpath(__file__))
 # An installed package carries the sources inside it; a checkout has them next door.
 _INSTALLED = os.path.isfile(os.path.join(_PACKAGE, "csrc", "CMakeLists.txt"))
 _ROOT = os.path.join(_PACKAGE, "csrc") if _INSTALLED else os.path.dirname(_PACKAGE)
+_PREBUILT = os.path.join(_PACKAGE, "prebuilt")
 
 
 class Library:
@@ -37,8 +38,10 @@ def load_if_built() -> None:
     """The import assertion. It never compiles, unless BUILDKIT_AUTO=1 asks for that."""
     global _loaded
     _warn_of_another_checkout()
-    if artifact := buildkit.locate(_ROOT, _TARGET):
-        _loaded = _open(artifact)
+    if os.path.isdir(_PREBUILT) and not os.environ.get("BUILDKIT_PIN"):
+        _loaded = _open_prebuilt()
+    elif artifact := buildkit.locate(_ROOT, _TARGET):
+        _loaded = _open(os.fspath(artifact.path), artifact.fingerprint)
 
 
 def load() -> Library:
@@ -49,16 +52,35 @@ def load() -> Library:
             load_if_built()
         if _loaded is None:
             built = buildkit.build(_ROOT, targets=(_TARGET,)).artifacts
-            _loaded = _open(next(each for each in built if each.target == _TARGET))
+            artifact = next(each for each in built if each.target == _TARGET)
+            _loaded = _open(os.fspath(artifact.path), artifact.fingerprint)
         return _loaded
 
 
-def _open(artifact: buildkit.Artifact) -> Library:
-    library = Library(os.fspath(artifact.path))
-    if library.fingerprint != artifact.fingerprint:
+def _open_prebuilt() -> Library:
+    """A platform wheel's library, checked against its manifest before any of it runs."""
+    import hashlib
+    import json
+
+    path = os.path.join(_PREBUILT, f"lib{_TARGET}.so")
+    try:
+        with open(os.path.join(_PREBUILT, "manifest.json"), "rb") as file:
+            manifest = json.load(file)
+        with open(path, "rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() == manifest["sha256"]:
+                return _open(path, manifest["fingerprint"])
+        cause = "it is not the library that this wheel was made with"
+    except (OSError, ValueError, KeyError) as error:
+        cause = f"it cannot be checked against its manifest: {error}"
+    raise buildkit.StaleBuildError(path, cause, "install the wheel again")
+
+
+def _open(path: str, fingerprint: str) -> Library:
+    library = Library(path)
+    if library.fingerprint != fingerprint:
         raise buildkit.StaleBuildError(
             library.path,
-            f"it reports fingerprint {library.fingerprint or 'none'}, not {artifact.fingerprint}",
+            f"it reports fingerprint {library.fingerprint or 'none'}, not {fingerprint}",
             "run `buildkit build`",
         )
     expected = os.environ.get("PROVER_EXPECT_FINGERPRINT", "").strip().lower()

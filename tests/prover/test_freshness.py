@@ -21,16 +21,19 @@ class Checkout:
     def __init__(self, root):
         self.root = root
         ignore = shutil.ignore_patterns("__pycache__", "target")
-        for name in ("buildkit", "prover", "csrc"):
+        for name in ("buildkit", "prover", "csrc", ".ci"):
             shutil.copytree(ROOT / name, root / name, ignore=ignore)
         for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(ROOT / name, root)
-        # -S keeps an editable install's import hook from serving the original.
+
+    @staticmethod
+    def environment(root):
+        """For `python -S`, which keeps an editable install's hook from serving the original."""
         packages = [path for path in sys.path if path.endswith("-packages")]
-        self.env = {"PYTHONPATH": os.pathsep.join([str(root), *packages])}
+        return {"PYTHONPATH": os.pathsep.join([str(root), *packages])}
 
     def python(self, *arguments, env=None, **options):
-        env = {**self.env, **(env or {})}
+        env = {**self.environment(self.root), **(env or {})}
         return run(sys.executable, "-S", *arguments, cwd=self.root, env=env, **options)
 
     def import_error(self, **options):
@@ -132,6 +135,26 @@ def test_an_installed_wheel_with_no_nvcc_builds_for_the_cpu_on_first_use(tmp_pat
     assert installed("python", "-c", SHOW).stdout.strip() not in ("", info["fingerprint"])
     (options["cwd"],) = venv.glob("lib/*/site-packages/prover/csrc")
     assert "no CUDA" in "".join(installed("buildkit", "build").stderr.splitlines()[-1:])
+
+
+@pytest.mark.slow
+def test_a_prebuilt_wheel_needs_no_compiler_and_refuses_another_library(tmp_path):
+    source, site = Checkout(tmp_path / "source").root, tmp_path / "site"
+    pip = [sys.executable, "-m", "pip"]
+    # With no isolation it sees this environment's nvcc, and so finds every unit in the store.
+    options = ["--no-build-isolation", f"-Ccmake.define.BUILDKIT_ARGS={' '.join(DEFINES)}"]
+    environment = {"PROVER_PREBUILT": "1", "PYTHONPATH": ""}
+    run(*pip, "wheel", "--no-deps", *options, source, cwd=tmp_path, env=environment)
+    (wheel,) = tmp_path.glob("*-py3-none-linux_*.whl")
+    run(*pip, "install", "--no-deps", "--target", site, wheel)
+
+    bare = Checkout.environment(site) | {"PATH": "", "BUILDKIT_STORE": str(tmp_path / "store")}
+    command = [sys.executable, "-S", "-m", "prover"]
+    result = json.loads(run(*command, *PROVE, "--json", cwd=tmp_path, env=bare).stdout)
+    assert len(result["fingerprint"]) == 64 and not (tmp_path / "store").exists()
+    library = site / "prover/prebuilt/libgroth16.so"
+    library.write_bytes(library.read_bytes() + b"\0")
+    assert "not the library" in run(*command, "info", cwd=tmp_path, env=bare, status=1).stderr
 
 
 @pytest.mark.gpu
