@@ -1,7 +1,8 @@
 """Groth16 proofs on BN254 and BLS12-381, on CUDA or the CPU.
 
 Importing this package asserts that its native library was built from the sources beside it, and
-raises `buildkit.StaleBuildError` if not. Only the names in `__all__` are public.
+raises `buildkit.StaleBuildError` if not. The names in `__all__` are public, and so are those that
+need an extra, which a star import must not load: `Client` and `Cluster`.
 """
 
 import os
@@ -12,6 +13,8 @@ from prover import _library
 TYPE_CHECKING = False  # `typing` would be most of the cost of this import.
 if TYPE_CHECKING:
     from prover._assignment import Assignment
+    from prover._cluster import Cluster as Cluster
+    from prover._daemon.client import Client as Client
     from prover._errors import (
         BadInputError,
         FaultError,
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "_assignment": "Assignment",
+        "_cluster": "Cluster",
+        "_daemon.client": "Client",
         "_errors": "BadInputError FaultError OutOfMemoryError ProverError RejectedError "
         "UnavailableError",
         "_host_pool": "HostPool",

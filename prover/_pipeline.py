@@ -11,7 +11,7 @@ import threading
 import traceback
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prover import _arrays
 from prover._errors import BadInputError
@@ -19,11 +19,14 @@ from prover._native import bounded
 from prover._proof import Proof
 from prover._proving_key import ProvingKey
 
-_LANES_PER_KEY = 2
+if TYPE_CHECKING:
+    from prover._cluster import Cluster
+
+LANES_PER_KEY = 2
 
 
 def prove_many(
-    key: ProvingKey | Sequence[ProvingKey],
+    key: "ProvingKey | Sequence[ProvingKey] | Cluster",
     witnesses: Iterable[Any],
     *,
     producers: int = 1,
@@ -31,13 +34,13 @@ def prove_many(
 ) -> Generator[Proof | Exception, None, None]:
     """Yields, in order, each item's verified proof or the exception that it alone raised.
 
-    key: one key, or its copies from `ProvingKey.load_all`.
+    key: one key, its copies from `ProvingKey.load_all`, or a `Cluster`.
     witnesses: anything that `prove` takes, or functions of no arguments that return it.
     producers: how many of those functions may run at once.
     queue_size: items that may wait, beyond the producers' and two for each key.
     """
-    keys = [key] if isinstance(key, ProvingKey) else list(key)
-    if not keys or not all(isinstance(each, ProvingKey) for each in keys):
+    keys = list(key) if isinstance(key, Sequence) else getattr(key, "_workers", [key])
+    if not keys or not all(hasattr(each, "start") for each in keys):
         raise BadInputError("key", "it is not a loaded key", "use ProvingKey.load or load_all")
     if isinstance(witnesses, str | bytes):
         raise BadInputError("witnesses", "it is one witness, not several", "put it in a list")
@@ -58,11 +61,11 @@ def _after_current_stream(witness: Any) -> Any:
 
 
 class _Pipeline:
-    def __init__(self, keys: list[ProvingKey], producers: int, queue_size: int) -> None:
-        self._lanes: queue.SimpleQueue[ProvingKey] = queue.SimpleQueue()
-        for key in keys * _LANES_PER_KEY:
+    def __init__(self, keys: list[Any], producers: int, queue_size: int) -> None:
+        self._lanes: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for key in keys * LANES_PER_KEY:
             self._lanes.put(key)
-        window = producers + len(keys) * _LANES_PER_KEY + queue_size
+        window = producers + len(keys) * LANES_PER_KEY + queue_size
         self._room = threading.Semaphore(window)
         self._producing = threading.Semaphore(producers)
         self._threads = ThreadPoolExecutor(window, thread_name_prefix="prove_many")
@@ -115,7 +118,8 @@ class _Pipeline:
         key = self._lanes.get()
         try:
             self._stop_if_closed()
-            return key.start(box.pop()).finish()
+            proof: Proof = key.start(box.pop()).finish()
+            return proof
         finally:
             self._lanes.put(key)
 

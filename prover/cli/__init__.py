@@ -13,7 +13,17 @@ import buildkit
 from prover._errors import BadInputError, ProverError
 from prover.cli._common import printable, say
 
-_COMMANDS = ("prove", "verify", "info", "setup", "bench", "check-key", "export-vk", "calldata")
+_COMMANDS = (
+    "prove",
+    "verify",
+    "info",
+    "setup",
+    "bench",
+    "serve",
+    "check-key",
+    "export-vk",
+    "calldata",
+)
 
 
 class _Commands(click.Group):

@@ -1,6 +1,7 @@
 """Options and output that the commands share."""
 
 import json
+import os
 import re
 import threading
 from collections.abc import Callable, Mapping
@@ -8,6 +9,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from prover import _abi, _curves, _library, _native
 from prover._errors import BadInputError
@@ -106,3 +108,26 @@ device_memory_option = click.option(
     metavar="SIZE",
     help="Cap GPU memory, as in 16G. A larger key is streamed.",
 )
+
+
+def server_options(command: Command) -> Command:
+    for option in (
+        click.option("--server-ca", metavar="FILE", help="The authority of its TLS certificate."),
+        click.option("--server", metavar="ADDRESS", help="Use a daemon: unix:PATH or HOST:PORT."),
+    ):
+        command = option(command)
+    return command
+
+
+def refuse_beside(option: str, *names: str) -> None:
+    """Options that `option` would leave without effect are a usage error."""
+    ctx = click.get_current_context()
+    for parameter in ctx.command.params:
+        name = parameter.name or ""
+        if name in names and ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{parameter.opts[0]} does not go with {option}")
+
+
+def for_daemon(path: str) -> str:
+    """A file that is here goes by its full path, and any other by its name in a key folder."""
+    return os.path.abspath(path) if os.path.exists(path) else path

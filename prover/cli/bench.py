@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from prover import _abi, _curves, _native, _output
-from prover.cli import _bench_report, _common, _shapes
+from prover.cli import _bench_key, _bench_report, _common, _shapes
+
+_SYNTHETIC_ONLY = ("sizes", "curves", "shape", "dense_share", "pageable", "scalars")
 
 
 def _sizes(text: str) -> list[int]:
@@ -51,9 +53,57 @@ def _sizes(text: str) -> list[int]:
 @click.option("--no-precompute", is_flag=True, help="Make no tables, as for a one-shot proof.")
 @_common.backend_options
 @_common.device_memory_option
+@click.option("--key", metavar="FILE", help="Time proofs of --witness with this key instead.")
+@click.option("--witness", metavar="FILE")
+@click.option("--r1cs", metavar="FILE", help="For a bellman --key.")
+@_common.server_options
 @click.option("--plot", metavar="FILE", help="Draw size against time: .png, .svg or .pdf.")
 @_common.json_option()
 def command(
+    key: str | None,
+    witness: str | None,
+    r1cs: str | None,
+    server: str | None,
+    server_ca: str | None,
+    threads: int | None,
+    no_precompute: bool,
+    plot: str | None,
+    **options: Any,
+) -> None:
+    """Time each kind of work, by default all. Every timed result is checked.
+
+    \b
+    Examples:
+      prover bench proof --curve bn254 --size 20,22
+      prover bench proof --shape porep --size 27 --batch 10
+      prover bench msm ntt --size 16,20 --plot kernels.png
+      prover bench --key k.zkey --witness w.wtns --batch 50 --server prover.sock
+    """
+    if plot:
+        _bench_report.check_plot(plot)
+    if server:
+        local = ("backend", "device", "device_memory", "threads", "no_precompute")
+        _common.refuse_beside("--server", *local)
+    _common.cap_threads(threads)
+    options["expected_proofs"] = 1 if no_precompute else None
+    if key and witness:
+        _common.refuse_beside("--key", *_SYNTHETIC_ONLY)
+        own = {name: value for name, value in options.items() if name not in _SYNTHETIC_ONLY}
+        del own["work"]
+        if server:
+            result = _bench_key.on_server(key, witness, r1cs, server, server_ca, **own)
+        else:
+            result = _common.interruptible(lambda: _bench_key.here(key, witness, r1cs, **own))
+    elif key or witness or r1cs or server:
+        raise click.UsageError("give both --key and --witness; `prover setup` makes test ones")
+    else:
+        result = _synthetic(**options)
+    _common.report(result, *_bench_report.table(result))
+    if plot:
+        _output.write_files({plot: _bench_report.draw(result, plot)})
+
+
+def _synthetic(
     work: tuple[str, ...],
     sizes: tuple[list[int], ...],
     curves: tuple[_curves.Curve, ...],
@@ -63,29 +113,15 @@ def command(
     batch: int,
     pageable: bool,
     scalars: str,
-    no_precompute: bool,
     backend: str,
     device: int | None,
-    threads: int | None,
     device_memory: int | None,
-    plot: str | None,
-) -> None:
-    """Time each kind of work, by default all. Every timed result is checked.
-
-    \b
-    Examples:
-      prover bench proof --curve bn254 --size 20,22
-      prover bench proof --shape porep --size 27 --batch 10
-      prover bench msm ntt --size 16,20 --plot kernels.png
-    """
-    if plot:
-        _bench_report.check_plot(plot)
-    _common.cap_threads(threads)
+    expected_proofs: int | None,
+) -> dict[str, Any]:
     info = _native.info()
     on_gpu = (info["auto"]["backend"] if backend == "auto" else backend) == "cuda"
     log_sizes = [*itertools.chain(*sizes)] or ([16, 20] if on_gpu else [12, 14])
     family = _shapes.SHAPES[shape]
-    expected_proofs = 1 if no_precompute else None
 
     rows = []
     for kind in work or _abi.BENCH_WORK:
@@ -114,14 +150,4 @@ def command(
             _common.say(f"{title}: {row['median_ms']:.3f} ms")
             rows.append(row)
 
-    card = info["devices"][device or 0]["name"] if rows[0]["backend"] == "cuda" else None
-    result = {
-        "fingerprint": info["fingerprint"],
-        "card": card,
-        "threads": info["cpu"]["threads"],
-        "precompute": not no_precompute,
-        "results": rows,
-    }
-    _common.report(result, *_bench_report.table(result))
-    if plot:
-        _output.write_files({plot: _bench_report.draw(result, plot)})
+    return _bench_report.local_result(rows, device, expected_proofs)

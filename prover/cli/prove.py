@@ -1,15 +1,12 @@
 import functools
 import time
-from collections.abc import Sequence
-from contextlib import closing
 from typing import Any
 
 import click
 
-from prover import _json_input, _native, _output
-from prover._proof import Proof
-from prover._proving_key import ProvingKey
-from prover.cli import _common
+from prover import _json_input, _output
+from prover._verifying_key import VerifyingKey
+from prover.cli import _common, _routes
 
 
 @click.command("prove", short_help="Prove a witness, and verify the proof.")
@@ -32,6 +29,11 @@ from prover.cli import _common
 )
 @_common.backend_options
 @_common.device_memory_option
+@_common.server_options
+@click.option(
+    "--ray", metavar="ADDRESS", help="Spread the witnesses over a Ray cluster, or `auto`."
+)
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="On Ray.  [default: each GPU]")
 @click.option("--timings", is_flag=True, help="Print each phase's milliseconds.")
 @_common.json_option()
 def command(
@@ -42,6 +44,10 @@ def command(
     generator: str | None,
     also: tuple[str, ...],
     threads: int | None,
+    server: str | None,
+    server_ca: str | None,
+    ray: str | None,
+    workers: int | None,
     timings: bool,
     **options: Any,
 ) -> None:
@@ -64,21 +70,32 @@ def command(
         from prover._generator import generate
 
         witnesses = [functools.partial(generate, generator, each) for each in witnesses]
-    _common.cap_threads(threads)
     started = time.perf_counter()
-    keys = _common.interruptible(lambda: _load(key, len(witnesses), **options))
-    info = keys[0].info()
-    _common.announce(info)
-    proofs = _common.interruptible(lambda: _prove(keys, witnesses))
-
-    values = [[str(value) for value in each.public] for each in proofs]
-    if info["format"] == "bellman":
-        encoded = b"".join(each.to_bytes() for each in proofs)
+    if server:
+        _common.refuse_beside("--server", "backend", "device", "device_memory", "threads", "ray")
+        proved = _routes.on_server(key, witnesses, server, server_ca, options["r1cs"])
+        if options["vk"]:  # Checked here, so that the daemon need not be trusted.
+            trusted = VerifyingKey.load(options["vk"])
+            for each in proved.proofs:
+                trusted.check(each)
+    elif ray:
+        _common.refuse_beside("--ray", "device", "threads")
+        del options["device"]
+        proved = _routes.on_ray(key, witnesses, address=ray, workers=workers, **options)
     else:
-        documents = [each.to_json() for each in proofs]
-        encoded = _output.snarkjs_json(documents if also else documents[0])
+        _common.refuse_beside("proving in this process", "workers", "server_ca")
+        _common.cap_threads(threads)
+        proved = _routes.here(key, witnesses, **options)
+    proofs, info = proved.proofs, proved.key_info
+
+    def document(entries: list[Any]) -> bytes:
+        return _output.snarkjs_json(entries if also else entries[0])
+
     _output.write_files(
-        {proof: encoded, public: _output.snarkjs_json(values if also else values[0])}
+        {
+            proof: proved.compressed or document([each.to_json() for each in proofs]),
+            public: document([[str(value) for value in each.public] for each in proofs]),
+        }
     )
 
     phases = {"load": info["load_ms"]}
@@ -91,29 +108,9 @@ def command(
             "proof": proof,
             "public": public,
             "count": len(proofs),
-            "fingerprint": _native.fingerprint(),
+            "fingerprint": proved.fingerprint,
             **{name: info[name] for name in ("curve", "format", "backend", "reason", "warnings")},
             "timings": phases,
         },
         *(f"{name:<16}{ms:>12.2f} ms" for name, ms in phases.items() if timings),
     )
-
-
-def _load(path: str, proofs: int, device: int | None, **options: Any) -> list[ProvingKey]:
-    if proofs > 1 and device is None:
-        return ProvingKey.load_all(path, expected_proofs=proofs, **options)
-    return [ProvingKey.load(path, expected_proofs=proofs, device=device or 0, **options)]
-
-
-def _prove(keys: Sequence[ProvingKey], witnesses: Sequence[Any]) -> list[Proof]:
-    if len(witnesses) == 1:
-        return [keys[0].prove(witnesses[0]() if callable(witnesses[0]) else witnesses[0])]
-    from prover._pipeline import prove_many
-
-    proofs = []
-    with closing(prove_many(keys, witnesses)) as results:
-        for result in results:
-            if isinstance(result, Exception):
-                raise result
-            proofs.append(result)
-    return proofs

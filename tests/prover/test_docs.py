@@ -1,5 +1,6 @@
 """The examples on the prover's pages run as they are written."""
 
+import os
 import re
 import shlex
 import sys
@@ -10,7 +11,7 @@ from tests.prover.support import ROOT, run
 
 EXAMPLES = [
     pytest.param(language, code, id=f"{page}-{index}")
-    for page in ("prover.md", "c-api.md")
+    for page in ("prover.md", "c-api.md", "serving.md")
     for index, (language, code) in enumerate(
         re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     )
@@ -22,9 +23,17 @@ def test_example(language, code, tmp_path):
     for name in ("tests", "docs", "csrc"):
         (tmp_path / name).symlink_to(ROOT / name)
     python, root = shlex.quote(sys.executable), shlex.quote(str(ROOT))
-    commands = f"""
-        prover() {{ {python} -m prover "$@"; }}
-        buildkit() {{ (cd {root} && {python} -m buildkit "$@"); }}
-    """
-    shell = ["bash", "-euc", commands + code]
-    run(*(shell if language == "sh" else [sys.executable, "-c", code]), cwd=tmp_path)
+    programs = {
+        "python": python,
+        "prover": f"{python} -m prover",
+        "buildkit": f"env -C {root} {python} -m buildkit",
+    }
+    (tmp_path / "bin").mkdir()
+    for name, command in programs.items():
+        (tmp_path / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (tmp_path / "bin" / name).chmod(0o755)
+    if "prover serve" in code:
+        pytest.importorskip("grpc_health")
+    shell = ["timeout", 300, "bash", "-euc", "trap 'kill $(jobs -p) 2>&- || true' EXIT\n" + code]
+    path = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    run(*(shell if language == "sh" else [sys.executable, "-c", code]), cwd=tmp_path, env=path)

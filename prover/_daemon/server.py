@@ -1,0 +1,122 @@
+"""Where the daemon listens, and how it starts and drains."""
+
+import asyncio
+import os
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import grpc
+import prometheus_client
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from prover import _json_input
+from prover._daemon import protocol
+from prover._daemon.engine import Engine
+from prover._daemon.jobs import Jobs
+from prover._daemon.protocol import Address
+from prover._daemon.service import Service
+from prover._errors import BadInputError, UnavailableError
+from prover._pipeline import LANES_PER_KEY
+
+_SERVER_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # A second daemon on the port must fail, not take half the calls.
+    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),  # Our client's keepalive.
+]
+_COLLECT_SECONDS = 5  # How long a drained daemon waits for clients to fetch their results.
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    address: Address
+    tls_cert: str | None
+    tls_key: str | None
+    token: str | None
+
+    def __post_init__(self) -> None:
+        subject = str(self.address)
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise BadInputError(subject, "TLS is half set up", "give both --tls-cert and --tls-key")
+        if not self.address.is_local and not (self.tls_cert and self.token):
+            raise BadInputError(
+                subject,
+                "other machines could reach it, so it needs TLS and a token",
+                "give --tls-cert and --tls-key, and set PROVER_TOKEN",
+            )
+
+    def bind(self, server: grpc.aio.Server) -> Address:
+        target = str(self.address)
+        if self.address.path:
+            _refuse_if_taken(self.address.path)
+        old_mask = os.umask(0o177)  # A socket is its owner's alone.
+        try:
+            if self.tls_cert and self.tls_key:
+                key, cert = (_json_input.read(pem, "PEM") for pem in (self.tls_key, self.tls_cert))
+                port = server.add_secure_port(target, grpc.ssl_server_credentials([(key, cert)]))
+            else:
+                port = server.add_insecure_port(target)
+        except RuntimeError:
+            fix = "check that it is free, that its folder exists, and any TLS files"
+            raise UnavailableError(target, "the daemon cannot listen there", fix) from None
+        finally:
+            os.umask(old_mask)
+        return self.address if self.address.path else replace(self.address, port=port)
+
+
+def _refuse_if_taken(path: str) -> None:
+    """gRPC would unlink a live daemon's socket."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        try:
+            probe.connect(path)
+        except OSError:
+            return
+    raise UnavailableError(path, "a daemon is listening there", "stop it, or choose --listen")
+
+
+def _serve_metrics(port: int) -> str:
+    try:
+        server, _ = prometheus_client.start_http_server(port, "127.0.0.1")
+    except OSError as error:
+        raise UnavailableError(f"port {port}", str(error.strerror), "choose another") from None
+    return f"http://127.0.0.1:{server.server_port}/metrics"
+
+
+async def serve(
+    endpoint: Endpoint,
+    engine: Engine,
+    jobs: Jobs,
+    metrics_port: int | None,
+    on_ready: Callable[[str, str | None], None],
+) -> None:
+    """Returns after SIGTERM or SIGINT, once every accepted job has ended."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would put witnesses on disk.
+    service, checks = Service(engine, jobs, endpoint.token), health.aio.HealthServicer()
+    server = grpc.aio.server(handlers=[service.handler()], options=_SERVER_OPTIONS)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    await checks.set(protocol.SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    metrics = None if metrics_port is None else _serve_metrics(metrics_port)
+    address = endpoint.bind(server)
+    await server.start()
+
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(
+            number, lambda: os._exit(1) if stopping.is_set() else stopping.set()
+        )
+    async with asyncio.TaskGroup() as group:
+        lanes = [group.create_task(service.run_lane(m)) for m in engine.managers * LANES_PER_KEY]
+        on_ready(str(address), metrics)
+        await stopping.wait()
+
+        service.draining = True
+        await checks.enter_graceful_shutdown()
+        while jobs.held:
+            await asyncio.sleep(0.02)
+        deadline = loop.time() + _COLLECT_SECONDS
+        while not jobs.all_collected() and loop.time() < deadline:
+            await asyncio.sleep(0.02)
+        await server.stop(grace=1)
+        for lane in lanes:
+            lane.cancel()
