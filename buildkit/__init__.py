@@ -6,6 +6,7 @@ Only the names in `__all__` are public. They load on first use, so importing thi
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from buildkit.api import assert_fresh, build, locate
+    from buildkit.cupy_module import raw_module
     from buildkit.errors import BuildkitError, StaleBuildError
     from buildkit.results import Artifact, BuildResult
 
@@ -18,6 +19,7 @@ __all__ = [
     "assert_fresh",
     "build",
     "locate",
+    "raw_module",
 ]
 
 _HOMES = {
@@ -28,6 +30,7 @@ _HOMES = {
     "assert_fresh": "api",
     "build": "api",
     "locate": "api",
+    "raw_module": "cupy_module",
 }
 
 

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     Document = dict[str, Any]
 
 
+_CACHE_VERSION = b"1 "  # Raise it when any cache changes shape.
+
+
 class _Decoding:
     strict = True
     object_hook = object_pairs_hook = None
@@ -110,3 +113,20 @@ def write_bytes(path: str, data: bytes, mode: int = 0o666) -> None:
 
 def write(path: str, document: Document) -> None:
     write_bytes(path, encode(document))
+
+
+def read_cache(path: str) -> Document:
+    """A document that only saves work: empty if it is missing or damaged."""
+    try:
+        check, _, data = read_bytes(path).partition(b"\n")
+    except OSError:
+        return {}
+    return decode(data) if check == _CACHE_VERSION + digest_bytes(data).encode() else {}
+
+
+def write_cache(path: str, document: Document) -> None:
+    data = encode(document)
+    try:
+        write_bytes(path, _CACHE_VERSION + digest_bytes(data).encode() + b"\n" + data)
+    except OSError:
+        return  # A read-only or full disk only costs the next run some time.

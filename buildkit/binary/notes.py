@@ -10,6 +10,7 @@ Version 1: first format.
 
 from __future__ import annotations
 
+import functools
 import struct
 
 from buildkit import documents
@@ -27,9 +28,12 @@ _LINK_HEAD = 36
 
 
 def _texts(value: object) -> list[str]:
-    if not isinstance(value, list) or not all(isinstance(v, str) and "\0" not in v for v in value):
-        raise FormatError("a buildkit note is malformed")
-    return value
+    try:
+        if isinstance(value, list) and "\0" not in "".join(value):
+            return value
+    except TypeError:
+        pass
+    raise FormatError("a buildkit note is malformed")
 
 
 def _table(value: object) -> dict[str, str]:
@@ -86,6 +90,9 @@ class LinkNote:
             file.write(bytes.fromhex(fingerprint) + text.ljust(self.room, b"\0"))
 
 
+@functools.lru_cache(
+    maxsize=4096
+)  # A stamp is met in its object, then in what that is linked into.
 def _parse(text: bytes) -> Stamp:
     try:
         return Stamp(documents.decode(text.rstrip(b"\0")))

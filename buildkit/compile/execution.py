@@ -31,11 +31,12 @@ class Execution:
         self.link_inputs = linking.LinkInputs(command)
 
     def run(self, expected_peak: int) -> None:
-        compiler = self.runner.compiler(self.command)
+        # A plain link needs no flags of ours, and its units name their own compilers.
+        only_links = self.command.kind == LINK and not self.command.sources
+        compiler = None if only_links else self.runner.compiler(self.command)
+        flags = reproducible.flags_for(self.command, self.layout, compiler) if compiler else []
         documents.discard(self.command.output)
-        seen = self._record(
-            reproducible.flags_for(self.command, self.layout, compiler), expected_peak
-        )
+        seen = self._record(flags, expected_peak)
         if seen is None:
             return
         self.step.inputs = seen.inputs
@@ -44,7 +45,7 @@ class Execution:
             return
         self._cross_check(seen)
         self._add_host_facts(seen)
-        self._stamp(seen, compiler.version)
+        self._stamp(seen, compiler.version if compiler else "")
         products = [self.command.output, self.command.depfile]
         products = [self.layout.name(path) for path in products if os.path.isfile(path)]
         for name in {*products, *filter(self._is_product, seen.outputs)}:

@@ -55,8 +55,6 @@ def embeds_folder(command: Command, layout: Layout, all_flags: str) -> bool:
 
 def flags_for(command: Command, layout: Layout, compiler: Compiler) -> list[str]:
     """They go before the command's own, so that a project can override them."""
-    if not command.sources and command.kind != DEVICE_LINK:
-        return []
     names = [layout.name(path) for path in (*command.sources, command.output)]
     seed = documents.digest_value(names)[:16]
     maps = [f"-ffile-prefix-map={folder}=." for folder in _mapped_folders(layout)]

@@ -37,7 +37,7 @@ def describe(seen: Observation, source: str, command: str, compiler: str) -> doc
     absent: dict[str, list[str]] = {}
     for folder, names in sorted(named(sources, "absent").items()):
         if not is_generated(folder):
-            absent.setdefault(names, []).append(folder)
+            absent.setdefault(names, []).append(hide_home(folder))
     read = named(sources, "file").items()
     links = named(sources, "link").items()
     stamp = {
@@ -47,7 +47,7 @@ def describe(seen: Observation, source: str, command: str, compiler: str) -> doc
         "files": {hide_home(name): digest for name, digest in read if not is_generated(name)},
         "generated": {name: digest for name, digest in read if is_generated(name)},
         "absent": absent,
-        "links": {name: hide_home(to) for name, to in links if not is_generated(name)},
+        "links": {hide_home(name): hide_home(to) for name, to in links if not is_generated(name)},
         "system": _by_root(frozenset(named(system, "file").items())),
         "tools": {hide_home(name): digest for name, digest in seen.programs.items()},
         "unknown": [why.replace(os.path.expanduser("~/"), "~/") for why in seen.inputs.doubts],

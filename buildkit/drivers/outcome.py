@@ -24,7 +24,12 @@ class Outcome:
             {"target": each.target, "path": each.__fspath__(), "fingerprint": each.fingerprint}
             for each in self.result().artifacts
         ]
-        return {"artifacts": artifacts, "compiled": self.compiled, "build": self.record.id}
+        return {
+            "artifacts": artifacts,
+            "compiled": self.compiled,
+            "diagnostics": [],
+            "build": self.record.id,
+        }
 
     def summary(self) -> str:
         """The build's last line."""

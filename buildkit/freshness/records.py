@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 
+from buildkit import documents
 from buildkit.inputs import facts
 from buildkit.inputs.facts import Reason, Snapshot
 from buildkit.inputs.settings import Options
 from buildkit.store import artifacts
+from buildkit.store.projects import record_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,15 +31,26 @@ def is_intact(project: Project, manifest: Document) -> bool:
 def known_build(project: Project, request: Request) -> Record | None:
     """A stored build that is what building `request` from nothing would give now."""
     now = Snapshot(project.layout(request.profile), project.digests)
-    for record in project.records(request):
-        if (
-            record.document["targets"] == request.targets
-            and now.holds(record.sources)
-            and now.holds(record.system)
-            and all(is_intact(project, manifest) for manifest in record.manifests)
-        ):
-            return record
-    return None
+    # The fact that ruled a record out last time usually does so again, and saves reading it.
+    saved = f"{project.folder}/builds/{request.key}/rejections"
+    before = documents.read_cache(saved)
+    paths = project.record_paths(request)
+    rejections = {name: before[name] for path in paths if (name := record_id(path)) in before}
+    try:
+        for path in paths:
+            if not now.holds(rejections.get(record_id(path), {})):
+                continue
+            record = project.read_record(path)
+            if record is None or record.document["targets"] != request.targets:
+                continue
+            if broken := now.first_broken(record.sources) or now.first_broken(record.system):
+                rejections[record.id] = broken
+            elif all(is_intact(project, manifest) for manifest in record.manifests):
+                return record
+        return None
+    finally:
+        if rejections != before:
+            documents.write_cache(saved, rejections)
 
 
 def source_reasons(now: Snapshot, record: Record, manifest: Document) -> list[Reason]:

@@ -39,7 +39,8 @@ def stamp_reasons(stamp: Stamp, now: Snapshot) -> list[Reason]:
     """Generated files are compared only if the snapshot's layout has a work tree."""
     facts = {f"file:{name}": digest for name, digest in stamp.files.items()}
     facts.update((f"absent:{folder}", names) for folder, names in stamp.absent.items())
-    facts.update((f"link:{name}", to) for name, to in stamp.links.items() if to[:1] != "~")
+    for name, to in stamp.links.items():
+        facts[f"link:{name}"] = now.layout.path(to) if to.startswith("~") else to
     reasons = [_unknown(stamp.source, why) for why in stamp.unknown]
     if now.layout.tree:
         facts.update((f"file:{name}", digest) for name, digest in stamp.generated.items())

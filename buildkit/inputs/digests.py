@@ -12,7 +12,6 @@ from hashlib import sha256
 
 from buildkit import documents
 
-VERSION = 1
 _MOST_REMEMBERED = 50_000
 
 
@@ -32,9 +31,7 @@ class Digests:
 
     def __init__(self, path: str | None = None) -> None:
         self._path = path
-        saved = documents.read(path, VERSION) if path else None
-        intact = saved and saved.get("check") == documents.digest_value(saved.get("files"))
-        self._files: dict[str, str] = saved["files"] if saved and intact else {}
+        self._files: dict[str, str] = documents.read_cache(path) if path else {}
         self._listings: dict[str, tuple[str, frozenset[str]]] = {}
         self._changed = False
 
@@ -84,9 +81,5 @@ class Digests:
         files = dict(self._files)
         if len(files) > _MOST_REMEMBERED:
             files = {path: known for path, known in files.items() if os.path.exists(path)}
-        check = documents.digest_value(files)
-        try:
-            documents.write(self._path, {"version": VERSION, "files": files, "check": check})
-        except OSError:
-            return  # A read-only or full store only costs the next run some hashing.
+        documents.write_cache(self._path, files)
         self._changed = False

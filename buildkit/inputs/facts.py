@@ -162,7 +162,16 @@ class Snapshot:
                 yield from found
 
     def holds(self, facts: Facts) -> bool:
-        return next(self.reasons(facts), None) is None
+        return not self.first_broken(facts)
+
+    def first_broken(self, facts: Facts) -> Facts:
+        """One fact that does not hold, or none."""
+        for pair in facts.items():
+            if pair not in self._held:
+                if self._check(*pair):
+                    return dict([pair])
+                self._held.add(pair)
+        return {}
 
     def _check(self, fact: str, expected: str) -> list[Reason]:
         kind, _, subject = fact.partition(":")

@@ -68,9 +68,9 @@ class Layout:
             self._anchors[PYTHON] = sys.prefix
         self._innermost_first = sorted(self._anchors.items(), key=lambda pair: -len(pair[1]))
 
-    def name(self, path: str) -> str:
-        """The name of an absolute path."""
-        tidied = tidy(path)
+    def name(self, path: str, tidied: str | None = None) -> str:
+        """The name of an absolute path. Pass `tidy(path)` if it is at hand."""
+        tidied = tidied or tidy(path)
         for label, folder in self._innermost_first:
             if tidied.startswith(folder) and is_within(tidied, folder):
                 rest = tidied[len(folder) :].lstrip("/")

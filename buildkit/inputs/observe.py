@@ -8,11 +8,12 @@ output and not an input.
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from buildkit import documents
 from buildkit.binary import elf
@@ -134,6 +135,9 @@ class _Reading:
         self.absent: dict[str, set[str]] = {}
         self.written: set[str] = set()
         self.made: tuple[str, ...] = ()
+        # Hundreds of headers share a few folders.
+        self._tidy_folder = functools.cache(tidy)
+        self._resolve_folder: Callable[[str], str] = functools.cache(os.path.realpath)
         self.tools: set[str] = set()
         self.system_folders: tuple[str, ...] = (*_SYSTEM, sys.base_prefix + "/")
         # CMake derives search folders from PATH, so there the variable itself is the input.
@@ -164,7 +168,7 @@ class _Reading:
                     seen = f"{inode} {int(ctime)}"
                 real = not _NOT_FILES.match(text)
                 if real and not is_within(text, scratch) and text != self.recording.library:
-                    paths.append((kind, text, self.layout.name(text), seen))
+                    paths.append((kind, text, self.layout.name(text, self._tidy(text)), seen))
         self.written = {name for kind, _, name, _ in paths if kind == "w"}
         self.made = tuple(name + "/" for kind, _, name, _ in paths if kind == "m")
         self._find_toolchains(paths)
@@ -175,7 +179,8 @@ class _Reading:
                 self._take(kind, path, name, seen)
         self._take_outputs()
         for folder, names in self.absent.items():
-            self._facts(folder, False)["absent:" + folder] = "/".join(sorted(names))
+            table = self._facts(folder, self.role == COMPILER)
+            table["absent:" + folder] = "/".join(sorted(names))
         for variable in self.variables:
             if variables.is_tracked(variable, self.role == COMPILER):
                 self._add_present("env:" + variable)
@@ -184,6 +189,18 @@ class _Reading:
                 if not soft and self.layout.mentioned_in(os.fsencode(value)):
                     self._add_present("host:folder")
         return self.result
+
+    def _tidy(self, path: str) -> str:
+        folder, _, leaf = path.rpartition("/")
+        if not folder or leaf in ("", ".", ".."):
+            return tidy(path)
+        return f"{self._tidy_folder(folder).rstrip('/')}/{leaf}"
+
+    def _resolve(self, path: str) -> str:
+        folder, _, leaf = path.rpartition("/")
+        if not folder or leaf in ("", ".", "..") or os.path.islink(path):
+            return os.path.realpath(path)
+        return f"{self._resolve_folder(folder).rstrip('/')}/{leaf}"
 
     def _add_present(self, fact: str) -> None:
         self.result.inputs.system[fact] = self.now.value(fact)
@@ -209,15 +226,15 @@ class _Reading:
                     self.system_folders += (prefix + "/",)
 
     def _facts(self, name: str, read: bool) -> dict[str, str]:
-        """The table for a fact about `name`. A file read from nowhere special is a source."""
+        """The table for a fact about `name`. What is read from nowhere special is a source."""
         if is_generated(name):
             is_source = True
         elif is_in_project(name):
             above = self.role == CONFIGURE and name.startswith("..")  # CMake probes widely.
             is_source = not _PACKAGES.search(name) and (read or not above)
         else:
-            is_source = read and name.startswith("/") and name not in self.tools
-            is_source = is_source and not name.startswith(self.system_folders)
+            is_source = read and name.startswith("/") and name != "/" and name not in self.tools
+            is_source = is_source and not (name + "/").startswith(self.system_folders)
             is_source = is_source and not _PACKAGES.search(name)
         return self.result.inputs.sources if is_source else self.result.inputs.system
 
@@ -231,7 +248,7 @@ class _Reading:
                 self.absent.setdefault(folder or ("/" if name[0] == "/" else "."), set()).add(leaf)
         elif kind in "rtx":
             if folder in self.search_path:  # /bin/as and /usr/bin/as are one program.
-                name = self.layout.name(f"{os.path.realpath(folder)}/{leaf}")
+                name = self.layout.name(f"{self._resolve_folder(folder)}/{leaf}")
                 self.tools.add(name)
             digest = self._content("file", path, name, seen)
             if kind == "x":
@@ -241,9 +258,9 @@ class _Reading:
             if self.role != COMPILER or not (is_generated(name) or self._wrote_in(name)):
                 self._content("list", path, name, seen)
         elif kind == "l":
-            target = os.path.realpath(path)
-            if target != tidy(path):
-                self._facts(name, False)["link:" + name] = self.layout.name(target)
+            target = self._resolve(path)
+            if target != self._tidy(path):
+                self._facts(name, True)["link:" + name] = self.layout.name(target)
         elif kind == "F" and self.role != COMPILER and is_in_project(name) and os.path.isfile(path):
             # git, make and Python decide from a file's metadata what they need not read.
             self._content("file", path, name, "")

@@ -169,13 +169,11 @@ def load_settings(root: str, cache: str | None = None) -> Document:
     if found is None:
         return {}
     digest = documents.digest_value(found)
-    saved = documents.read(cache, 1) if cache else None
-    if saved and saved.get("check") == documents.digest_value([digest, saved.get("settings")]):
-        return dict(saved["settings"])
-    from buildkit.inputs.settings_file import parse
+    settings: Document | None = documents.read_cache(cache).get(digest) if cache else None
+    if settings is None:
+        from buildkit.inputs.settings_file import parse
 
-    settings = parse(*found)
-    if cache and os.access(os.path.dirname(cache), os.W_OK):
-        check = documents.digest_value([digest, settings])
-        documents.write(cache, {"version": 1, "check": check, "settings": settings})
+        settings = parse(*found)
+        if cache:
+            documents.write_cache(cache, {digest: settings})
     return settings

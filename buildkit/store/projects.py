@@ -34,12 +34,16 @@ if TYPE_CHECKING:
 VERSION = 1
 
 
+def record_id(path: str) -> str:
+    return os.path.basename(path).removesuffix(".json")
+
+
 class Record:
     """One successful build. `document` holds the rest of the fields listed above."""
 
     def __init__(self, store: Store, path: str, document: Document) -> None:
         self.store, self.path, self.document = store, path, document
-        self.id = os.path.basename(path).removesuffix(".json")
+        self.id = record_id(path)
         self.sources: Facts = document["sources"]
         self.system: Facts = document["system"]
         self.manifests: list[Document] = document["artifacts"]
@@ -62,10 +66,10 @@ class Project:
         self.root = os.path.realpath(root)
         self.store = store or Store()
         self.folder = self.store.path("projects", documents.digest_value(self.root)[:24])
-        self.digests = Digests(f"{self.folder}/digests.json")
+        self.digests = Digests(f"{self.folder}/digests")
 
     def request(self, options: settings.Options) -> settings.Request:
-        loaded = settings.load_settings(self.root, f"{self.folder}/settings.json")
+        loaded = settings.load_settings(self.root, f"{self.folder}/settings")
         return settings.Request(loaded, options)
 
     def layout(self, profile: str) -> Layout:
@@ -73,18 +77,18 @@ class Project:
         trees = f"{self.root}/.buildkit" if ours else f"{self.folder}/trees"
         return Layout(self.root, os.path.realpath(f"{trees}/{profile}"))
 
+    def record_paths(self, request: settings.Request) -> list[str]:
+        return newest_first(f"{self.folder}/builds/{request.key}")
+
     def records(self, request: settings.Request | None = None) -> Iterator[Record]:
         """The builds of one request, or of all, most recently used first."""
         builds = f"{self.folder}/builds"
         if request:
-            paths = newest_first(f"{builds}/{request.key}")
+            paths = self.record_paths(request)
         else:
             keys = os.listdir(builds) if os.path.isdir(builds) else []
-            paths = [path for key in keys for path in newest_first(f"{builds}/{key}")]
-            paths.sort(key=os.path.getmtime, reverse=True)
-        for path in paths:
-            if record := self.read_record(path):
-                yield record
+            paths = newest_first(*(f"{builds}/{key}" for key in keys))
+        return filter(None, map(self.read_record, paths))
 
     def read_record(self, path: str) -> Record | None:
         document = self.store.read_document(path, VERSION)

@@ -26,16 +26,15 @@ def default_folder() -> str:
     return os.environ.get("BUILDKIT_STORE") or f"{cache}/buildkit"
 
 
-def newest_first(folder: str) -> list[str]:
-    """The paths of the documents in `folder`, most recently used first."""
+def newest_first(*folders: str) -> list[str]:
+    """The paths of the documents in `folders`, most recently used first."""
     dated = []
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name.endswith(".json"):
-                    dated.append((entry.stat().st_mtime_ns, entry.path))
-    except (FileNotFoundError, NotADirectoryError):
-        pass
+    for folder in folders:
+        try:
+            with os.scandir(folder) as entries:
+                dated += [(e.stat().st_mtime_ns, e.path) for e in entries if e.name[-5:] == ".json"]
+        except (FileNotFoundError, NotADirectoryError):
+            continue
     return [path for _, path in sorted(dated, reverse=True)]
 
 

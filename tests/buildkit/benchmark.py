@@ -190,7 +190,7 @@ def tiny_cases(tools, files, rounds):
     show("one .cu", seconds, f"{over:+.2f} s over ninja (required: 0.4), compiled {ours.compiled}")
 
     cached = [tool for tool in tools if tool.name != "ninja"]
-    seconds = take_turns(cached, min(rounds, 3), lambda tool, _: shutil.rmtree(tool.tree))
+    seconds = take_turns(cached, min(rounds, 3), lambda tool, _: shutil.rmtree(tool.tree, True))
     show("tree deleted", seconds, ratio(seconds, "ccache", 0.1))
 
 

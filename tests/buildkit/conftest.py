@@ -116,6 +116,7 @@ def hello(project):
             "main.c": "#include <stdio.h>\n#include <outer.h>\n"
             'int main(void) { printf("%d\\n", VALUE); }\n',
             "other.c": "int other(void) { return 0; }\n",
+            "a/.keep": "",
             "b/outer.h": "#include <value.h>\n",
             "b/value.h": "#define VALUE 1\n",
         }

@@ -12,6 +12,7 @@ from buildkit import documents
 from buildkit.compile import depfiles
 from buildkit.compile.command import Command
 from buildkit.compile.events import StepEvent
+from buildkit.compile.nvcc.module_id import ModuleIdGuess
 from buildkit.compile.nvcc.passes import PassRunner, Result
 from buildkit.compile.nvcc.plan import CICC, FRONT_END, PREPROCESS, PTXAS, Pass, Plan
 from buildkit.compile.nvcc.same_kernels import SameKernels
@@ -31,30 +32,41 @@ class Replay:
         self, runner: Runner, command: Command, plan: Plan, environment: dict[str, str], peak: int
     ) -> None:
         self.command, self.plan, self.environment = command, plan, environment
+        self._guess = ModuleIdGuess(runner.project.store, plan, command.cwd)
         self.passes = PassRunner(runner, plan, command.cwd, peak)
         self.seen: list[Observation] = []  # Of the passes that were recorded apart.
+        self._futures: list[Future[Result | None]] = []
         self._front_end_seconds = float("inf")
 
     def run(self, event: StepEvent) -> Finished:
-        futures: list[Future[Result | None]] = []
-
         def run_in_turn(each: Pass) -> Result | None:
-            earlier = [futures[index].result() for index in each.after]
-            if not all(result and result.finished.status == 0 for result in earlier):
+            early = self._guess.early_form(each)
+            if not self._succeeded((early or each).after):
                 return None
             started = time.time()
-            result = self._run(each)
+            result = self._run(early or each)
+            if early and not self._succeeded(each.after):
+                return None
+            if early and not self._guess.was_right():
+                result = self._run(each)
+            if each.kind == CICC and not result.stored:
+                SameKernels(self.passes, each).remember(result, self._front_end_seconds)
             event.passes.append((each.name, started, time.time(), result.stored))
             return result
 
         try:
             with ThreadPoolExecutor(len(self.plan.passes)) as pool:
                 for each in self.plan.passes:
-                    futures.append(pool.submit(run_in_turn, each))
-            return self._conclude([future.result() for future in futures], event)
+                    self._futures.append(pool.submit(run_in_turn, each))
+            self._guess.remember()
+            return self._conclude([future.result() for future in self._futures], event)
         finally:
             for name in self.plan.temporaries:
                 documents.discard(self.passes.path(name))
+
+    def _succeeded(self, indexes: list[int]) -> bool:
+        results = [self._futures[index].result() for index in indexes]
+        return all(result and result.finished.status == 0 for result in results)
 
     def _conclude(self, results: list[Result | None], event: StepEvent) -> Finished:
         """Like nvcc, says what each pass said in order, up to the first that failed."""
@@ -81,11 +93,9 @@ class Replay:
         key = self.passes.content_key(each)
         if result := self.passes.fetch(key, each):
             return result
-        kernels = SameKernels(self.passes, each) if each.kind == CICC else None
-        result = (kernels and kernels.fetch()) or self.passes.observed(each.line)
+        result = SameKernels(self.passes, each).fetch() if each.kind == CICC else None
+        result = result or self.passes.observed(each.line)
         self.passes.save(key, result, self.passes.outputs(each))
-        if kernels and not result.stored:
-            kernels.remember(result, self._front_end_seconds)
         return result
 
     def _write_depfile(self) -> None:

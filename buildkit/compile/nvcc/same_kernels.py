@@ -26,14 +26,14 @@ from buildkit.compile.nvcc.plan import Pass
 from buildkit.store import units
 
 # Asking costs two runs of the front end, so it pays only where the optimiser is the larger part.
-_WORTH_ASKING = 3
+_WORTH_ASKING = 2
 _NEEDS_LINES = re.compile(rb"__builtin_(?:LINE|COLUMN|source_location)")
 _RAW_STRING = re.compile(rb'R"(?<![\w"]R")|[uUL8]R"')
 _LINE_MARKER = re.compile(rb'# \d+ "')
-# Host code adds types to the listing. What the kernels make of any type is in the IR.
+# Host code adds declarations to the listing. What the kernels make of any of them is in the IR.
 _NOT_CODE = re.compile(
-    rb"^# \d+.*\n|^(?:struct|union|enum) \w+ \{[^{}]*\};\n"
-    rb"|^(?:struct|union|enum|typedef) [^{=\n]*;\n|(?<=__cuda_local_var_)\d+",
+    rb"^#(?!pragma).*\n|^(?:struct|union|enum) \w+ \{[^{}]*\};\n|(?<=__cuda_local_var_)\d+"
+    rb"|^(?:struct |union |enum |typedef |[ \w]*___device__\(extern )[^{=\n]*;\n",
     re.MULTILINE,
 )
 

@@ -102,8 +102,8 @@ class Build:
         self.ran: set[str] = set()  # The edges that this build has run or fetched.
         self._logged = False
         self.reporting = threading.Lock()
-        self._peaks_path = f"{project.folder}/peaks.json"
-        self.peaks: dict[str, int] = (documents.read(self._peaks_path, 1) or {}).get("peaks", {})
+        self._peaks_path = f"{project.folder}/peaks"
+        self.peaks: dict[str, int] = documents.read_cache(self._peaks_path)
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -128,7 +128,7 @@ class Build:
                 processes.close(kill=True)
                 with self.reporting:
                     self.tree.save()
-                    documents.write(self._peaks_path, {"version": 1, "peaks": self.peaks})
+                    documents.write_cache(self._peaks_path, self.peaks)
 
     def run(self, reuse: bool = False) -> Outcome:
         with self.session():
@@ -176,7 +176,8 @@ class Build:
                 _replay(self.reporter, warning)
         for why in sorted({f[6:] for step in steps for f in step["sources"] if f[:6] == "blind:"}):
             self.reporter.remark(f"warning: a step runs on every build, because {why}")
-        return Publisher(self.runner, configuration, receipts).record(self.request)
+        reusable = not any(self._is_asked_for(graph[index]) for index in receipts)
+        return Publisher(self.runner, configuration, receipts).record(self.request, reusable)
 
     def _changes_since(self, receipts: list[Receipt]) -> list[Reason]:
         now = Snapshot(self.layout, self.project.digests, self.environment)
@@ -230,7 +231,15 @@ class Build:
             return []
         if receipt["command"] != edges.identity(edge):
             return [Reason("settings", "its command")]
+        if self._is_asked_for(edge) and receipt["output"] not in self.ran:
+            return []
         return edges.reasons_to_run(self.runner, now, receipt) or None
+
+    def _is_asked_for(self, edge: Edge) -> bool:
+        """Whoever names a custom target, such as `test`, wants it run and not remembered."""
+        folder, leaf = os.path.split(edge["outputs"][0])
+        named = leaf.removesuffix(".util") in self.request.targets
+        return named and os.path.basename(folder) == "CMakeFiles"
 
     def bring_up_to_date(self, configuration: Configuration, needed: list[int]) -> None:
         graph, now = configuration["graph"], self.runner.cache.sources_now()

@@ -41,7 +41,7 @@ class Publisher:
             if receipt["kind"] != "compile"
         }
 
-    def record(self, request: Request) -> Record:
+    def record(self, request: Request, reusable: bool) -> Record:
         store = self.project.store
         binaries = {
             target: file
@@ -65,7 +65,7 @@ class Publisher:
         self._keep_sources(sources)
         fields = ("kind", "source", "output", "command", "sources", "system", "outputs", "entry")
         steps = [{field: dict(step)[field] for field in fields} for step in self.steps]
-        document = {
+        document: documents.Document = {
             "time": time.time(),
             "commit": _commit(self.layout.root),
             "request": request.description,
@@ -78,6 +78,8 @@ class Publisher:
             "system": facts.merge(store.get_table(table) or {"blind:": ""} for table in tables),
             "steps": store.put_table({"steps": steps}),
         }
+        if not reusable:
+            document["system"]["blind:a custom target was asked for"] = ""
         return self.project.add_record(request, document)
 
     def _publish(self, target: str, file: str) -> documents.Document:

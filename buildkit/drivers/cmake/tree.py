@@ -19,7 +19,6 @@ from buildkit.drivers.cmake.graph import Graph
 from buildkit.errors import UsageError
 from buildkit.inputs.facts import Facts
 
-_VERSION = 2
 _OURS = ".buildkit-state"
 
 
@@ -51,7 +50,7 @@ class WorkTree:
     def __init__(self, path: str) -> None:
         self.path = path
         self.log = f"{path}/{_OURS}/build.log"
-        self._notes = f"{path}/{_OURS}/notes.json"
+        self._notes = f"{path}/{_OURS}/notes"
         self.configuration: Configuration | None = None
         self.receipts: dict[str, Receipt] = {}  # By the first output of their edge.
 
@@ -86,12 +85,8 @@ class WorkTree:
             documents.write_bytes(f"{parent}/.gitignore", b"*\n")
 
     def load(self) -> None:
-        try:
-            check, _, data = documents.read_bytes(self._notes).partition(b"\n")
-        except OSError:
-            return
-        notes = documents.decode(data) if documents.digest_bytes(data).encode() == check else {}
-        if notes.get("version") == _VERSION and notes["path"] == self.path:
+        notes = documents.read_cache(self._notes)
+        if notes.get("path") == self.path:
             self.configuration, self.receipts = notes["configuration"], notes["receipts"]
 
     def forget(self) -> None:
@@ -101,8 +96,7 @@ class WorkTree:
         if self.configuration is None:
             return
         notes = {"configuration": self.configuration, "receipts": dict(self.receipts)}
-        data = documents.encode({**notes, "version": _VERSION, "path": self.path})
-        documents.write_bytes(self._notes, documents.digest_bytes(data).encode() + b"\n" + data)
+        documents.write_cache(self._notes, {**notes, "path": self.path})
 
     def empty(self) -> None:
         """CMake keeps old answers and old generated files, so it always starts from nothing."""

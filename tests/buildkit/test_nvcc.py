@@ -1,0 +1,277 @@
+"""Real nvcc: its passes, its toolkit, and the object that it would have written by itself."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from buildkit.binary import elf, notes
+from buildkit.compile import command as commands
+from buildkit.compile import depfiles, reproducible
+from buildkit.compile.processes import Processes
+from buildkit.inputs.layout import Layout
+
+SM_80 = ("-gencode", "arch=compute_80,code=sm_80")
+SM_90 = ("-gencode", "arch=compute_90,code=[sm_90,compute_90]")
+KERNEL = """#ifndef __CUDA_ARCH__
+#include "host.h"
+#elif __CUDA_ARCH__ >= 900
+#include "hopper.h"
+#else
+#define DEVICE 1
+#endif
+namespace {
+__global__ void kernel(int* p) {
+#ifdef __CUDA_ARCH__
+  *p = DEVICE;
+#endif
+}
+}
+int launch() {
+  kernel<<<1, 1>>>(nullptr);
+#ifndef __CUDA_ARCH__
+  return HOST;
+#endif
+}
+"""
+HEAVY = """#include <cstdio>
+template <int N> __global__ void square(const float* a, float* c) {
+  float x[N * N];
+#pragma unroll
+  for (int i = 0; i < N * N; ++i) x[i] = a[threadIdx.x + i];
+#pragma unroll
+  for (int i = 0; i < N * N * N; ++i) c[i / N] += x[i / N / N * N + i % N] * x[i % (N * N)];
+}
+void run(float* p) {
+  // here
+  square<13><<<1, 1>>>(p, p);
+  square<14><<<1, 1>>>(p, p);
+}
+__global__ void last(int* p) { *p = 7; }
+"""
+
+
+def compile_unit(project, nvcc, *flags, **options):
+    """Compiles k.cu through the launcher. `ran` lists the cached passes that really ran."""
+    events = project.root.with_name("events")
+    project.env["BUILDKIT_EVENTS"] = str(events)
+    project.launch(nvcc, *flags, "-c", "k.cu", "-o", "k.o", **options)
+    event = json.loads(events.read_text().splitlines()[-1])
+    ran = [name for name, _, _, stored in event["passes"] if not stored]
+    cached = [n for n in ran if n.startswith(("device", "ptxas")) and "preprocess" not in n]
+    return event | {"ran": sorted(cached)}
+
+
+def sections(path):
+    binary = elf.Elf(Path(path).read_bytes())
+    ours = (notes.SECTION, ".shstrtab")
+    return [(s.name, binary.contents(s)) for s in binary.sections if s.name not in ours]
+
+
+def assert_equals_plain_nvcc(project, nvcc, *flags):
+    ours = sections(project.root / "k.o")
+    command = commands.parse([nvcc, *flags, "-c", "k.cu", "-o", "k.o"], str(project.root))
+    compiler = reproducible.Compiler(command, Processes(), project.env)
+    added = reproducible.flags_for(command, Layout(str(project.root)), compiler)
+    project.call(nvcc, *added, *command.given)
+    assert ours == sections(project.root / "k.o")
+
+
+@pytest.fixture
+def kernel(project):
+    project.write({"k.cu": KERNEL, "host.h": "#define HOST 1\n", "hopper.h": "#define DEVICE 2\n"})
+    return project
+
+
+def test_each_pass_runs_only_for_what_it_sees(kernel, nvcc):
+    assert compile_unit(kernel, nvcc, *SM_80)["ran"] == ["device compute_80", "ptxas sm_80"]
+    both = (*SM_80, *SM_90, "-MD", "-g")
+    assert compile_unit(kernel, nvcc, *SM_80, *SM_90)["ran"] == ["device compute_90", "ptxas sm_90"]
+    assert kernel.json("inspect", "k.o")["archs"] == ["sm_80", "sm_90", "compute_90"]
+
+    kernel.edit("hopper.h", "2", "3")
+    assert compile_unit(kernel, nvcc, *SM_80)["outcome"] == "hit"
+    assert compile_unit(kernel, nvcc, *SM_80, *SM_90)["ran"] == ["device compute_90", "ptxas sm_90"]
+    before = sections(kernel.root / "k.o")
+    kernel.edit("host.h", "1", "2")
+    assert compile_unit(kernel, nvcc, *SM_80, *SM_90)["ran"] == []
+    assert sections(kernel.root / "k.o") != before
+
+    compile_unit(kernel, nvcc, *both)
+    assert sorted(os.listdir(kernel.root)) == ["hopper.h", "host.h", "k.cu", "k.d", "k.o"]
+    ours = depfiles.prerequisites((kernel.root / "k.d").read_text())
+    assert_equals_plain_nvcc(kernel, nvcc, *both)
+    assert set(ours) == set(depfiles.prerequisites((kernel.root / "k.d").read_text()))
+
+
+def test_a_host_edit_skips_the_optimiser_only_if_the_kernels_are_the_same(project, nvcc):
+    project.write({"k.cu": HEAVY})
+    compile_unit(project, nvcc, *SM_90)
+    project.edit("k.cu", "// here", 'printf("before\\n");\n  printf("%p\\n", p);\n  // here')
+    assert compile_unit(project, nvcc, *SM_90)["ran"] == []
+    assert_equals_plain_nvcc(project, nvcc, *SM_90)
+
+    project.edit("k.cu", "// here", "square<2><<<1, 1>>>(p, p);")
+    assert compile_unit(project, nvcc, *SM_90)["ran"] == ["device compute_90", "ptxas sm_90"]
+
+
+def test_an_edit_that_changes_the_module_id_gives_nvccs_own_object(kernel, nvcc):
+    compile_unit(kernel, nvcc, *SM_80, "-rdc=true")
+    kernel.edit("k.cu", "launch", "renamed")
+    compile_unit(kernel, nvcc, *SM_80, "-rdc=true")
+    assert_equals_plain_nvcc(kernel, nvcc, *SM_80, "-rdc=true")
+
+
+@pytest.mark.parametrize(
+    ("text", "failed"),
+    [
+        ("#ifndef __CUDA_ARCH__\nint x;\n#endif\nint f() { return x; }\n", "device compute_80"),
+        ("#ifdef __CUDA_ARCH__\nint x;\n#endif\nint f() { return x; }\n", "host"),
+        ('__global__ void k() { asm volatile("nonsense;"); }\n', "ptxas sm_80"),
+    ],
+)
+def test_the_pass_that_failed_is_named(project, nvcc, text, failed):
+    project.write({"k.cu": text})
+    event = compile_unit(project, nvcc, *SM_80, status=None)
+    assert (event["outcome"], event["failed_pass"]) == ("failed", failed)
+    assert "error" in event["stdout"] + event["stderr"]
+    assert os.listdir(project.root) == ["k.cu"]
+
+
+def test_nvccs_variables_options_files_and_tools_are_inputs(project, nvcc, tmp_path):
+    project.write({"k.cu": "__global__ void k(int* p) { *p = A + B; }\n", "options": "-DA=1"})
+    toolkit, real = tmp_path / "toolkit", Path(real_nvcc(project, nvcc)).parent.parent
+    (toolkit / "bin").mkdir(parents=True)
+    for path in [*real.glob("*"), *real.glob("bin/*")]:
+        if path.name == "nvcc":
+            shutil.copy(path, toolkit / "bin")
+        elif path.name != "bin":
+            (toolkit / path.relative_to(real)).symlink_to(path)
+    (tmp_path / "alias").symlink_to(toolkit)
+
+    def compiled(b=1, through="toolkit"):
+        flags = (*SM_80, "--options-file", "options")
+        env = {"NVCC_APPEND_FLAGS": f"-DB={b}"}
+        event = compile_unit(project, tmp_path / through / "bin/nvcc", *flags, env=env)
+        return event["ran"] if event["outcome"] == "ran" else "hit"
+
+    everything = ["device compute_80", "ptxas sm_80"]
+    assert [compiled(), compiled(through="alias"), compiled(b=2)] == [everything, "hit", everything]
+    project.edit("options", "1", "5")
+    assert compiled() == everything
+    (toolkit / "bin/ptxas").unlink()
+    project.write({"../toolkit/bin/ptxas": f'#!/bin/sh\nexec {real}/bin/ptxas -O0 "$@"\n'})
+    assert compiled() == ["ptxas sm_80"]
+
+
+def real_nvcc(project, nvcc):
+    steps = project.call(nvcc, "--dryrun", "-c", "k.cu").stderr
+    return steps.partition("_HERE_=")[2].partition("\n")[0] + "/nvcc"
+
+
+def test_a_wrapper_that_does_work_of_its_own_runs_whole(kernel, nvcc):
+    kernel.write({"../bin/nvcc": f'#!/bin/sh\nexport CPATH=/none\n{nvcc} "$@"\n'})
+    wrapper = kernel.root.with_name("bin") / "nvcc"
+    assert compile_unit(kernel, wrapper, *SM_80)["passes"] == []
+    assert compile_unit(kernel, wrapper, *SM_80)["outcome"] == "hit"
+    kernel.edit("host.h", "1", "2")
+    assert compile_unit(kernel, wrapper, *SM_80)["outcome"] == "ran"
+
+
+def test_line_information_ties_an_object_to_its_folder(kernel, nvcc):
+    compile_unit(kernel, nvcc, *SM_80, "-lineinfo")
+    clone = kernel.clone("clone")
+    assert compile_unit(clone, nvcc, *SM_80, "-lineinfo")["outcome"] == "ran"
+    assert_equals_plain_nvcc(clone, nvcc, *SM_80, "-lineinfo")
+
+
+SEPARABLE = """
+add_executable(app main.cu part.cu)
+set_target_properties(app PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+"""
+
+
+@pytest.fixture
+def separable(project):
+    project.cmake(SEPARABLE, "CUDA")
+    project.write(
+        {
+            "main.cu": "#include <cstdio>\n__host__ __device__ int part();\n"
+            "static __global__ void kernel(int* p) { *p = part(); }\n"
+            'int main(int n, char**) { if (n > 1) kernel<<<1, 1>>>(0); printf("%d", part()); }\n',
+            "part.cu": '#include "inner.cu"\n',
+            "inner.cu": "__host__ __device__ int part() { return 1; }\n",
+        }
+    )
+    return project
+
+
+def test_a_cuda_project_with_relocatable_device_code(separable, nvcc):
+    done = separable.buildkit("build", "--arch", "sm_86")
+    assert "sm_86" in done.stdout.splitlines()[-1]
+    separable.edit("inner.cu", "1", "2")
+    doctor = separable.buildkit("doctor", status=1)
+    assert "inner.cu" in doctor.stdout
+    built = separable.build("--arch", "8.6")
+    assert built["compiled"] == ["part.cu"]
+    assert separable.call(built["paths"]["app"]).stdout == "2"
+    inspected = separable.json("inspect", built["paths"]["app"])
+    assert "sm_86" in inspected["archs"] and "nvcc" in str(inspected["toolchain"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lto", ["OFF", "ON"])
+def test_cuda_builds_are_the_same_bytes_in_any_folder(separable, nvcc, lto):
+    options = ("--profile", "relwithdebinfo", f"-DCMAKE_INTERPROCEDURAL_OPTIMIZATION={lto}")
+    first = separable.build("--arch", "80", *options)
+    second = separable.build("--arch", "90", *options)
+    assert "sm_90" in separable.json("inspect", second["paths"]["app"])["archs"]
+    third = separable.build("--arch", "80", *options)
+    assert (third["artifacts"], third["compiled"]) == (first["artifacts"], [])
+
+    alone = separable.clone("an other é", separable.store.with_name("empty"))
+    alone = alone.build("--arch", "80", *options)
+    assert Path(alone["paths"]["app"]).read_bytes() == Path(first["paths"]["app"]).read_bytes()
+
+
+def test_what_nvcc_cannot_take_is_refused_early_in_one_message(separable, nvcc):
+    gcc = (
+        '#!/bin/sh\n[ "$1" = -dumpfullversion ] && exec echo 99.1.0\n'
+        f'exec {shutil.which("g++")} -U__GNUC__ -D__GNUC__=99 "$@"\n'
+    )
+    separable.write({"g++-99": gcc})
+    env = {"CUDAHOSTCXX": separable.root / "g++-99"}
+    stderr = separable.buildkit("build", "--arch", "35", status=2, env=env).stderr
+    assert stderr.count("error:") == 1 and "configure" not in stderr
+    for said in ("architecture 35", "99.1.0", "later than", "CUDAHOSTCXX", "--arch"):
+        assert said in stderr
+
+
+def test_with_no_nvcc_the_last_line_says_so_and_asking_for_cuda_is_an_error(hello):
+    with (hello.root / "CMakeLists.txt").open("a") as listing:
+        listing.write(
+            "include(CheckLanguage)\ncheck_language(CUDA)\n"
+            'if(CMAKE_CUDA_COMPILER)\nmessage(FATAL_ERROR "found")\nendif()\n'
+        )
+    hello.env["CUDACXX"] = "OFF"
+    for _ in range(2):
+        assert "no CUDA was compiled" in hello.buildkit("build").stdout.splitlines()[-1]
+    assert "no nvcc" in hello.buildkit("build", "--arch", "80", status=2).stderr
+    hello.cmake("", "CUDA")
+    assert "needs nvcc" in hello.buildkit("build", status=2).stderr
+
+
+@pytest.mark.gpu
+def test_the_default_architecture_is_the_gpus_and_runs_there(separable, nvcc):
+    separable.write(
+        {
+            "main.cu": "#include <cstdio>\n__host__ __device__ int part();\n__managed__ int out;\n"
+            "__global__ void kernel() { out = part() + 1; }\n"
+            'int main() { kernel<<<1, 1>>>(); cudaDeviceSynchronize(); printf("%d", out); }\n'
+        }
+    )
+    assert "no GPU" not in separable.build()["stderr"]
+    assert separable.output() == "2"
+    assert "configure" not in separable.build()["stderr"]
