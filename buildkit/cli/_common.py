@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from buildkit.cli import _completion
 from buildkit.inputs.settings import Options, find_cmake_root, parse_archs, parse_defines
 from buildkit.store.projects import Project
 
@@ -21,8 +22,13 @@ jobs_option = click.option(
 def build_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Adds TARGETS, --profile, --arch and -D, and passes them on as `options`."""
 
-    @click.argument("targets", nargs=-1)
-    @click.option("--profile", metavar="NAME", help="release, debug, or one from the settings.")
+    @click.argument("targets", nargs=-1, shell_complete=_completion.targets)
+    @click.option(
+        "--profile",
+        metavar="NAME",
+        shell_complete=_completion.profiles,
+        help="release, debug, or one from the settings.",
+    )
     @click.option("--arch", metavar="LIST", multiple=True, help="GPU architectures, as in 80,90.")
     @click.option("-D", "defines", metavar="NAME=VALUE", multiple=True, help="A CMake variable.")
     @functools.wraps(function)

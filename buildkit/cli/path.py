@@ -4,6 +4,7 @@ import os
 
 import click
 
+from buildkit.cli import _completion
 from buildkit.cli._common import current_project, echo_json, json_option
 from buildkit.errors import BuildkitError, StaleBuildError
 from buildkit.freshness.pins import pinned
@@ -13,7 +14,7 @@ from buildkit.inputs.settings import Options
 
 
 @click.command("path")
-@click.argument("target")
+@click.argument("target", shell_complete=_completion.targets)
 @json_option
 def command(target: str, as_json: bool) -> None:
     """Print the stored file of TARGET, if it still matches the sources.

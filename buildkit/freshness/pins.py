@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from buildkit.errors import UsageError
+from buildkit.freshness.names import labels
 from buildkit.freshness.records import is_intact
 from buildkit.results import Artifact
 from buildkit.store import artifacts
@@ -10,7 +11,9 @@ from buildkit.store.projects import Project, Record
 
 
 def records_named(project: Project, name: str) -> list[Record]:
-    """The builds whose id, or one of whose fingerprints, starts with `name`."""
+    """The build labelled `name`, or those whose id or one of whose fingerprints starts with it."""
+    if labelled := labels(project).get(name):
+        return [record for record in project.records() if record.id == labelled]
     return [
         record
         for record in (project.records() if len(name) >= 6 else ())
@@ -20,7 +23,7 @@ def records_named(project: Project, name: str) -> list[Record]:
 
 
 def pinned(project: Project, name: str, target: str) -> Artifact:
-    """`name` is a build's id or a fingerprint; six digits serve for this project's own builds."""
+    """`name` is a label, a build's id or a fingerprint; six digits serve for this project's own builds."""
     manifest = artifacts.read_manifest(project.store, name) if name.isalnum() else None
     if manifest and manifest.get("target") == target:
         found = {name: manifest}
@@ -32,7 +35,7 @@ def pinned(project: Project, name: str, target: str) -> Artifact:
         cause = "several builds have" if found else f"no stored build of {target} has"
         raise UsageError(
             f"cannot use BUILDKIT_PIN={name}",
-            f"{cause} that fingerprint or id",
+            f"{cause} that fingerprint, id or label",
             "give a whole fingerprint from `buildkit build --json`, or unset BUILDKIT_PIN",
         )
     ((fingerprint, manifest),) = found.items()

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from buildkit import documents
 from buildkit.errors import BuildkitError
+from buildkit.freshness.names import labels
 from buildkit.freshness.records import judge_target
 from buildkit.inputs.settings import parse_size
 from buildkit.store.locks import IN_USE, locked
@@ -27,10 +28,12 @@ def max_size() -> int:
 
 
 def _live_records(store: Store, roots: Iterable[str | None]) -> Iterator[str]:
-    """For each checkout: its last build, the latest of each profile, and what it would load now."""
+    """Each checkout's labelled builds, the latest of each profile, and what it would load now."""
     for root in filter(None, roots):
         project = Project(root, store)
         records = list(project.records())
+        labelled = labels(project).values()
+        yield from (record.path for record in records if record.id in labelled)
         latest = {record.document["request"]["profile"]: record for record in reversed(records)}
         for profile, record in latest.items():
             if os.path.isdir(project.layout(profile).tree or ""):

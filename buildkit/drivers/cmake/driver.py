@@ -206,7 +206,7 @@ class Build:
                 configurer.explain(event)
                 self.reporter.finished(event)
                 raise self.reporter.failure([event], self.tree.log)
-            self._finished(event)
+            self.finished(event)
         assert self.tree.configuration is not None
         return self.tree.configuration
 
@@ -287,10 +287,11 @@ class Build:
                 self.tree.receipts[name] = {**receipt, "sources": {"blind:it failed before": ""}}
             if step.event.outcome == events.KILLED:
                 self.peaks[name] = 2 * max(step.event.peak_memory, self.peaks.get(name, 0))
-            self._finished(step.event)
+            self.finished(step.event)
         return step.event.succeeded
 
-    def _finished(self, event: StepEvent) -> None:
+    def finished(self, event: StepEvent) -> None:
+        """Logs and reports a step. From a thread, hold `reporting`."""
         self.events.append(event)
         self.ran.add(event.output)
         self._log(event)

@@ -57,6 +57,7 @@ class _Reader:
         self.rules: dict[str, dict[str, str]] = {"phony": {}}
         self.graph: Graph = {"edges": [], "pools": {}}
         self.inputs: list[list[str]] = []
+        self.dynamic: list[str] = []
 
     def expand(self, text: str) -> str:
         return _expand(text, lambda name: self.variables.get(name, ""))
@@ -94,12 +95,7 @@ class _Reader:
                 return scope[name]
             return _expand(rule[name], lookup) if name in rule else self.variables.get(name, "")
 
-        if lookup("dyndep"):
-            raise BuildFailed(
-                f"cannot build {sides['out'][0]}",
-                "it uses C++ or Fortran modules, whose order is known only during the build",
-                "build this project with `buildkit run -- cmake --build FOLDER`",
-            )
+        self.dynamic += sides["out"] if lookup("dyndep") else []
         self.inputs.append(sides["in"])
         self.graph["edges"].append(
             {
@@ -113,9 +109,22 @@ class _Reader:
         )
 
 
+def read_edges(tree: str) -> tuple[list[Edge], list[list[str]]]:
+    """The edges of any Ninja tree, not yet ordered, and the inputs that each declares."""
+    reader = _Reader(tree)
+    reader.read("build.ninja")
+    return reader.graph["edges"], reader.inputs
+
+
 def read_graph(tree: str) -> Graph:
     reader = _Reader(tree)
     reader.read("build.ninja")
+    if reader.dynamic:
+        raise BuildFailed(
+            f"cannot build {reader.dynamic[0]}",
+            "it uses C++ or Fortran modules, whose order is known only during the build",
+            "build this project with `buildkit run -- cmake --build FOLDER`",
+        )
     made_by = makers(reader.graph)
     for edge, inputs in zip(reader.graph["edges"], reader.inputs, strict=True):
         edge["after"] = sorted({made_by[name] for name in inputs if name in made_by})
