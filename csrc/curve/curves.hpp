@@ -1,6 +1,9 @@
 // BN254 and BLS12-381, and the two groups of each.
 #pragma once
 
+#include <array>
+#include <type_traits>
+
 #include "curve/point.hpp"
 #include "field/fp2.hpp"
 #include "groth16.h"
@@ -16,9 +19,8 @@ struct Bn254 {
   static constexpr const char* kName = "bn254";
   static constexpr int kTwoAdicity = 28;
   static constexpr uint64_t kB = 3;
-  static constexpr uint64_t kXi = 9;           // G2 and Fp12 are built on xi = kXi + u.
-  static constexpr bool kTwistDivides = true;  // G2's b is b / xi; otherwise b * xi.
-  static constexpr bool kG1IsWholeCurve = true;
+  static constexpr uint64_t kXi = 9;                     // G2 and Fp12 are built on xi = kXi + u.
+  static constexpr bool kTwistDivides = true;            // G2's b is b / xi; otherwise b * xi.
   static constexpr uint64_t kSeed = 0x44e992b44a6909f1;  // The family's parameter x.
   static constexpr const char* kG1[] = {"1", "2"};
   static constexpr const char* kG2[] = {
@@ -38,7 +40,6 @@ struct Bls12381 {
   static constexpr uint64_t kB = 4;
   static constexpr uint64_t kXi = 1;
   static constexpr bool kTwistDivides = false;
-  static constexpr bool kG1IsWholeCurve = false;
   static constexpr uint64_t kSeed = 0xd201000000010000;  // -x.
   static constexpr const char* kG1[] = {
       "17f1d3a73197d7942695638c4fa9ac0fc3688c4f9774b905"
@@ -65,7 +66,6 @@ template <class C>
 struct G1 {
   using Curve = C;
   using Field = typename C::Fq;
-  static constexpr bool kIsWholeCurve = C::kG1IsWholeCurve;
 
   static const Field& b() {
     static const Field value = Field::from_small(C::kB);
@@ -81,7 +81,6 @@ template <class C>
 struct G2 {
   using Curve = C;
   using Field = typename C::Fq2;
-  static constexpr bool kIsWholeCurve = false;
 
   static const Field& b() {
     static const Field value = (C::kTwistDivides ? xi<C>().inverse() : xi<C>()) * G1<C>::b();
@@ -105,9 +104,43 @@ bool is_on_curve(const AffineOf<G>& p) {
   return p.y.squared() == p.x.squared() * p.x + G::b() || is_infinity(p);
 }
 
+// Entry k is xi^(k * (p - 1) / 6): with w^6 = xi, what the Frobenius map multiplies w^k by.
+template <class C>
+const std::array<typename C::Fq2, 6>& frobenius_factors() {
+  static const auto factors = [] {
+    std::array<typename C::Fq2, 6> powers{C::Fq2::one(), power(xi<C>(), C::Fq::kModulus / 6)};
+    for (int k = 2; k < 6; ++k) powers[k] = powers[k - 1] * powers[1];
+    return powers;
+  }();
+  return factors;
+}
+
+// The Frobenius map carried to the twist. On G2 it multiplies by p.
+template <class C>
+AffineOf<G2<C>> psi(const AffineOf<G2<C>>& q) {
+  static const auto factor = [] {
+    const AffineOf<G2<C>> w{frobenius_factors<C>()[2], frobenius_factors<C>()[3]};
+    return C::kTwistDivides ? w : AffineOf<G2<C>>{w.x.inverse(), w.y.inverse()};
+  }();
+  return {q.x.conjugate() * factor.x, q.y.conjugate() * factor.y};
+}
+
+// For a point on the curve. These are Scott's tests (2021), as proved by El Housni, Guillevic and
+// Piellard (2022): only in the subgroup does an endomorphism act as a certain short scalar.
 template <class G>
 bool is_in_subgroup(const AffineOf<G>& p) {
-  return G::kIsWholeCurve || is_infinity(to_xyzz(p) * G::Curve::Fr::kModulus);
+  using C = typename G::Curve;
+  constexpr Scalar kSeed{{C::kSeed}};
+  if constexpr (std::is_same_v<G, G1<Bn254>>) {
+    return true;  // The whole curve has order r.
+  } else if constexpr (std::is_same_v<G, G2<Bn254>>) {
+    return is_infinity(to_xyzz(p) * kSeed * kSeed * Scalar{{6}} + -psi<C>(p));
+  } else if constexpr (std::is_same_v<G, G2<Bls12381>>) {
+    return is_infinity(to_xyzz(p) * kSeed + psi<C>(p));
+  } else {
+    static const auto cube_root_of_one = power(C::Fq::from_small(2), C::Fq::kModulus / 3);
+    return is_infinity(to_xyzz(p) * kSeed * kSeed + AffineOf<G>{p.x * cube_root_of_one, p.y});
+  }
 }
 
 // Calls `action` with a value of the curve's type.

@@ -61,13 +61,13 @@ Xyzz<F> operator+(Xyzz<F> a, const Point<F>& b) {
 
 template <class F>
 Xyzz<F> operator*(const Xyzz<F>& p, const Scalar& k) {
-  constexpr int kWindow = 4;
-  Xyzz<F> multiples[1 << kWindow] = {};
-  for (int i = 1; i < 1 << kWindow; ++i) multiples[i] = multiples[i - 1] + p;
+  const int length = k.bit_length(), window = length > 64 ? 4 : 1;  // A table must pay.
+  Xyzz<F> multiples[16] = {};
+  for (int i = 1; i < 1 << window; ++i) multiples[i] = multiples[i - 1] + p;
   Xyzz<F> result{};
-  for (int start = k.bit_length() / kWindow * kWindow; start >= 0; start -= kWindow) {
-    for (int i = 0; i < kWindow; ++i) result = doubled(result);
-    result += multiples[k.bits(start, kWindow)];
+  for (int start = length / window * window; start >= 0; start -= window) {
+    for (int i = 0; i < window; ++i) result = doubled(result);
+    result += multiples[k.bits(start, window)];
   }
   return result;
 }

@@ -42,39 +42,16 @@ __device__ __forceinline__ void store(Xyzz<F>& to, const Xyzz<Held<F>>& p) {
   Lanes<F>::store(to.zzz, p.zzz);
 }
 
-// For divergent code, where a pair cannot ask each other. `held` is load(stored). No point of
-// either subgroup has y = 0.
+// For divergent code, where a pair cannot ask each other. `held` is this thread's load of `stored`.
 template <class F>
-__device__ __forceinline__ bool stored_is_infinity(const Affine<F>& stored,
-                                                   const Affine<Held<F>>& held) {
-  return Lanes<F>::part(held.y).is_zero() && Lanes<F>::stored_is_zero(stored.y);
+__device__ __forceinline__ bool is_stored_zero(const F& stored, const Held<F>& held) {
+  return Lanes<F>::part(held).is_zero() && Lanes<F>::stored_is_zero(stored);
 }
 
-template <class H>
-__device__ __forceinline__ Xyzz<H> lifted(const Affine<H>& p) {
-  const H z = p.y.is_zero() ? H::zero() : H::one();
-  return {p.x, p.y, z, z};
-}
-
-// Both are calls, not inline, to keep the code and its compile time small.
+// A call, not inline: it is rare, or alone in its loop.
 template <class H>
 __device__ __noinline__ Xyzz<H> warp_doubled(Xyzz<H> p) {
   return formulas::doubled(p);
-}
-
-template <class H>
-__device__ __noinline__ Xyzz<H> warp_sum(Xyzz<H> a, Xyzz<H> b) {
-  const bool no_a = a.zz.is_zero(), no_b = b.zz.is_zero(), is_b = no_a || no_b;
-  if (no_b) b = a;
-  if (__all_sync(kWholeWarp, is_b)) return b;
-  formulas::add(a, b);
-  const bool same_x = a.zz.is_zero(), same_y = a.x.is_zero(), equal = same_x && same_y && !is_b;
-  if (is_b) a = b;
-  if (__any_sync(kWholeWarp, equal)) {
-    b = warp_doubled(b);
-    if (equal) a = b;
-  }
-  return a;
 }
 
 }  // namespace g16

@@ -92,6 +92,7 @@ struct Lanes {
   using Held = F;
   static constexpr unsigned kCount = 1;
 
+  static __device__ __forceinline__ void meet() {}
   static __device__ __forceinline__ Held load(const F& stored) { return stored; }
   static __device__ __forceinline__ void store(F& stored, const Held& value) { stored = value; }
   static __device__ __forceinline__ const F& part(const Held& value) { return value; }
@@ -105,6 +106,7 @@ struct Lanes<Fp2<Fq>> {
   using Held = Fp2Half<Fq>;
   static constexpr unsigned kCount = 2;
 
+  static __device__ __forceinline__ void meet() { __syncwarp(3u << (threadIdx.x & 30)); }
   static __device__ __forceinline__ Held load(const Fp2<Fq>& stored) {
     return {reinterpret_cast<const Fq*>(&stored)[Held::holds_c1()]};
   }

@@ -52,10 +52,13 @@ __device__ __forceinline__ void subtract(Limb* result, const Limb* a, const Limb
   difference[0] = ptx::sub_cc(a[0], b[0]);
   G16_UNROLL
   for (int i = 1; i < N; ++i) difference[i] = ptx::subc_cc(a[i], b[i]);
-  const Limb borrow = Limb(int32_t(difference[N - 1]) >> 31);
-  result[0] = ptx::add_cc(difference[0], modulus_limb<M>(0) & borrow);
+  if (int32_t(difference[N - 1]) < 0) {  // Compiles to a predicate.
+    difference[0] = ptx::add_cc(difference[0], modulus_limb<M>(0));
+    G16_UNROLL
+    for (int i = 1; i < N; ++i) difference[i] = ptx::addc_cc(difference[i], modulus_limb<M>(i));
+  }
   G16_UNROLL
-  for (int i = 1; i < N; ++i) result[i] = ptx::addc_cc(difference[i], modulus_limb<M>(i) & borrow);
+  for (int i = 0; i < N; ++i) result[i] = difference[i];
 }
 
 // Holds even + stray + odd * 2^32, which must stay below 2^(32 * (N + 1)).

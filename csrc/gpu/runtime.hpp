@@ -82,7 +82,7 @@ class Event {
 // Independent of the default stream. Its destructor waits for its work.
 class Stream {
  public:
-  enum Priority { kNormal = 0, kUrgent = -1 };
+  enum Priority { kNormal = 0, kHigh = -1, kUrgent = -2 };
 
   explicit Stream(Priority priority = kNormal);
   Stream(const Stream&) = delete;

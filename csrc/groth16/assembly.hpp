@@ -38,7 +38,12 @@ struct BlindingPoints {
         beta1(to_xyzz(read_point<G1<C>>(key.beta1))),
         delta1(to_xyzz(read_point<G1<C>>(key.delta1))),
         beta2(to_xyzz(read_point<G2<C>>(key.beta2))),
-        delta2(to_xyzz(read_point<G2<C>>(key.delta2))) {}
+        delta2(to_xyzz(read_point<G2<C>>(key.delta2))) {
+    if (is_infinity(delta1)) {
+      throw bad_input(key.name, "its delta in G1 is the point at infinity",
+                      "the key is damaged or unsafe: fetch it again from its ceremony");
+    }
+  }
 
   XyzzOf<G1<C>> alpha, beta1, delta1;
   XyzzOf<G2<C>> beta2, delta2;
@@ -61,9 +66,14 @@ class Assembly {
       throw rejected("", "the key cannot hide this witness: its A is the point at infinity",
                      "use a key from a ceremony with contributions");
     }
-    proof.a = to_api(to_affine(a_ * C::Fr::from_plain(blinding_.t).inverse().plain()));
-    proof.b = to_api(to_affine((b2_ + sums.b2) * blinding_.t));
-    c_ = sums.l + a_ * blinding_.s + (b1_ + sums.b1) * blinding_.r;
+    parallel_tasks(2, [&](size_t task) {
+      if (task == 0) {
+        proof.b = to_api(to_affine((b2_ + sums.b2) * blinding_.t));
+      } else {
+        proof.a = to_api(to_affine(a_ * C::Fr::from_plain(blinding_.t).inverse().plain()));
+        c_ = sums.l + a_ * blinding_.s + (b1_ + sums.b1) * blinding_.r;
+      }
+    });
   }
 
   // Sets C.

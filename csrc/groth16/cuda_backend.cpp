@@ -1,11 +1,12 @@
 // Schedules a proof on three streams:
 //
-//   uploads        wires --- a --- b
-//   wire lane            \ survey - sort - A - B - L
-//   quotient lane         \ rows, or a and b - transforms - sort - H
+//   uploads    the wires, their survey, and for a bellman key a and b
+//   quotient   a zkey's rows, and the transforms
+//   lane       the sums over B, A and L, and then over H
 //
-// start() queues all of it and returns when the uploads end. The next proof's uploads wait only
-// for the last readers of their buffers, so they overlap this one's sum over H.
+// H goes last, so that the host blinds and half verifies the proof meanwhile. start() queues all
+// of it and returns when the uploads end. The next proof's uploads wait only for the last readers
+// of their buffers, so they too overlap the sum over H.
 #include <condition_variable>
 #include <mutex>
 
@@ -118,24 +119,21 @@ class CudaBackend : public Backend<C> {
         wires_(layout_.streamed ? std::max(key.wires(), key.domain()) : key.wires()),
         in_a_(key.wires()),
         in_b_(key.wires()),
-        wire_lane_(layout_.wire_lane, sizeof(XyzzOf<G2<C>>), gpu::Stream::kUrgent),
+        lane_(layout_.lane, sizeof(XyzzOf<G2<C>>), gpu::Stream::kHigh),
         streamer_(layout_.chunk) {
-    if (layout_.streamed) {
-      quotient_.emplace(key, wires_, wire_lane_.stream());
-      return;
-    }
-    quotient_lane_.emplace(layout_.quotient_lane, sizeof(XyzzOf<G1<C>>));
-    quotient_.emplace(key, gpu::DeviceArray<Fr>(key.domain()), quotient_lane_->stream());
+    quotient_.emplace(key, layout_.streamed ? wires_ : gpu::DeviceArray<Fr>(key.domain()),
+                      quotient_stream_);
+    if (layout_.streamed) return;
     quotient_plan_ = plan_msm(BitLengths::expected(key.h.count, Fr::kBits), key.h.count,
-                              layout_.quotient_table, layout_.quotient_lane);
+                              layout_.quotient_table, layout_.lane);
     filter_a_ = key.format == KeyFormat::kBellman || lists.finite_a;
     filter_b_ = key.format == KeyFormat::kBellman || lists.finite_b;
-    if (lists.finite_a) in_a_.assign(lists.finite_a->wires, wire_lane_.stream());
-    if (lists.finite_b) in_b_.assign(lists.finite_b->wires, wire_lane_.stream());
-    a_.emplace(lists.a, 0, layout_.wire_tables, wire_lane_);
-    b2_.emplace(lists.b, 0, layout_.wire_tables, wire_lane_);
-    l_.emplace(key.l, key.inputs(), layout_.wire_tables, wire_lane_);  // Padded, to share a sort.
-    h_.emplace(key.h, 0, layout_.quotient_table, *quotient_lane_);
+    if (lists.finite_a) in_a_.assign(lists.finite_a->wires, lane_.stream());
+    if (lists.finite_b) in_b_.assign(lists.finite_b->wires, lane_.stream());
+    a_.emplace(lists.a, 0, layout_.wire_tables, lane_);
+    b2_.emplace(lists.b, 0, layout_.wire_tables, lane_);
+    l_.emplace(key.l, key.inputs(), layout_.wire_tables, lane_);  // Padded, to share a sort.
+    h_.emplace(key.h, 0, layout_.quotient_table, lane_);
   }
 
   size_t device_bytes() const override { return layout_.bytes; }
@@ -163,8 +161,8 @@ class CudaBackend : public Backend<C> {
  private:
   void upload_wires(const Witness& witness, gpu::PhaseTimer& timer) {
     if (witness.on_device) uploads_.follow(static_cast<cudaStream_t>(witness.stream));
-    uploads_.follow(wire_lane_.stream());
-    wires_read_.hold(uploads_);
+    wires_summed_.hold(uploads_);
+    wires_multiplied_.hold(uploads_);
     timer.measure("upload", uploads_, [&] {
       if (witness.densities != nullptr) {
         in_a_.assign(witness.densities->in_a, uploads_);
@@ -173,10 +171,9 @@ class CudaBackend : public Backend<C> {
       gpu::upload(wires_.data(), witness.inputs, key_.inputs() * sizeof(Fr), uploads_);
       gpu::upload(wires_.data() + key_.inputs(), witness.aux, key_.l.count * sizeof(Fr), uploads_);
     });
-    wire_lane_.stream().follow(uploads_);
-    timer.measure("survey", wire_lane_.stream(), [&] {
+    timer.measure("survey", uploads_, [&] {
       survey_.enqueue<Fr>(reinterpret_cast<Scalar*>(wires_.data()), key_.wires(),
-                          witness.montgomery, wire_lane_.stream());
+                          witness.montgomery, uploads_);
     });
   }
 
@@ -190,39 +187,40 @@ class CudaBackend : public Backend<C> {
     return {quotient_->result(), uint32_t(key_.h.count), uint32_t(key_.h.count)};
   }
 
-  void enqueue_quotient(const Witness& witness, const MsmLane& lane, gpu::PhaseTimer& timer) {
+  void enqueue_quotient(const Witness& witness, gpu::PhaseTimer& timer) {
+    quotient_summed_.hold(quotient_stream_);
     if (key_.format == KeyFormat::kBellman)
       return quotient_->enqueue_from_rows(witness, uploads_, timer);
-    lane.stream().follow(uploads_);
-    quotient_->enqueue_from_wires(wires_.data(), wires_read_, timer);
+    quotient_stream_.follow(uploads_);
+    quotient_->enqueue_from_wires(wires_.data(), wires_multiplied_, timer);
   }
 
   void enqueue_resident(const Witness& witness, bool with_b1, Slot<C>& slot) {
-    const auto enqueue_h = [&] {
-      enqueue_quotient(witness, *quotient_lane_, slot.timer);
-      slot.h.enqueue(*quotient_lane_, quotient_plan_, quotient_scalars(), h_->points(), slot.timer,
-                     "msm_h");
-      slot.quotient_done.record(quotient_lane_->stream());
-    };
     // Whichever does not hold this thread goes first, so that the device has work meanwhile.
     const bool quotient_first = witness.a == nullptr || gpu::uploads_in_background(witness.a);
-    if (quotient_first) enqueue_h();
+    if (quotient_first) enqueue_quotient(witness, slot.timer);
     const BitLengths lengths = survey_.wait(witness.name);
     if (with_b1)
       slot.streamed_wires.b1 =
           stream_filtered<G1<C>>(key_.b1, witness, false, lengths, slot, "msm_b1");
     enqueue_wire_sums(lengths, slot);
-    slot.wires_done.record(wire_lane_.stream());
-    if (!quotient_first) enqueue_h();
+    slot.wires_done.record(lane_.stream());
+    wires_summed_.record(lane_.stream());
+    if (!quotient_first) enqueue_quotient(witness, slot.timer);
+
+    lane_.stream().follow(quotient_stream_);
+    slot.h.enqueue(lane_, quotient_plan_, quotient_scalars(), h_->points(), slot.timer, "msm_h");
+    slot.quotient_done.record(lane_.stream());
+    quotient_summed_.record(lane_.stream());
   }
 
   void enqueue_wire_sums(const BitLengths& lengths, Slot<C>& slot) {
     const auto plan_for = [&](size_t points) {
-      return plan_msm(lengths, points, layout_.wire_tables, layout_.wire_lane);
+      return plan_msm(lengths, points, layout_.wire_tables, layout_.lane);
     };
     const auto on_its_own = [&](auto& sums, const auto& table, const DeviceWireSet& filter,
                                 const char* phase) {
-      sums.enqueue(wire_lane_, plan_for(table.level_size()), wires(table.level_size(), &filter),
+      sums.enqueue(lane_, plan_for(table.level_size()), wires(table.level_size(), &filter),
                    table.points(), slot.timer, phase);
     };
     if (filter_b_) on_its_own(slot.b2, *b2_, in_b_, "msm_b2");
@@ -233,14 +231,14 @@ class CudaBackend : public Backend<C> {
     if (!filter_b_) slot.b2.expect(plan);
     if (!filter_a_) slot.a.expect(plan);
     slot.l.expect(plan);
-    wire_lane_.for_each_round<Fr>(
+    lane_.for_each_round<Fr>(
         plan, wires(key_.wires(), nullptr), slot.timer,
         [&](const auto& digits, const Round& round) {
           if (!filter_b_)
-            slot.b2.enqueue_round(wire_lane_, digits, round, b2_->points(), slot.timer, "msm_b2");
+            slot.b2.enqueue_round(lane_, digits, round, b2_->points(), slot.timer, "msm_b2");
           if (!filter_a_)
-            slot.a.enqueue_round(wire_lane_, digits, round, a_->points(), slot.timer, "msm_a");
-          slot.l.enqueue_round(wire_lane_, digits, round, l_->points(), slot.timer, "msm_l");
+            slot.a.enqueue_round(lane_, digits, round, a_->points(), slot.timer, "msm_a");
+          slot.l.enqueue_round(lane_, digits, round, l_->points(), slot.timer, "msm_l");
         });
   }
 
@@ -253,7 +251,7 @@ class CudaBackend : public Backend<C> {
                                    : is_a     ? &densities->in_a
                                               : &densities->in_b;
     const DeviceWireSet* const filter = !densities ? nullptr : is_a ? &in_a_ : &in_b_;
-    return streamer_.template sum<G>(list, wires(list.count, filter), members, lengths, wire_lane_,
+    return streamer_.template sum<G>(list, wires(list.count, filter), members, lengths, lane_,
                                      slot.timer, phase);
   }
 
@@ -264,13 +262,14 @@ class CudaBackend : public Backend<C> {
     sums.b2 = stream_filtered<G2<C>>(key_.b2, witness, false, lengths, slot, "msm_b2");
     if (with_b1) sums.b1 = stream_filtered<G1<C>>(key_.b1, witness, false, lengths, slot, "msm_b1");
     const DeviceScalars aux{wires(0, nullptr).values + key_.inputs(), uint32_t(key_.l.count), 0};
-    sums.l = streamer_.template sum<G1<C>>(key_.l, aux, nullptr, lengths, wire_lane_, slot.timer,
-                                           "msm_l");
+    sums.l =
+        streamer_.template sum<G1<C>>(key_.l, aux, nullptr, lengths, lane_, slot.timer, "msm_l");
 
-    enqueue_quotient(witness, wire_lane_, slot.timer);
+    enqueue_quotient(witness, slot.timer);
+    lane_.stream().follow(quotient_stream_);
     slot.streamed_h = streamer_.template sum<G1<C>>(key_.h, quotient_scalars(), nullptr,
                                                     BitLengths::expected(key_.h.count, Fr::kBits),
-                                                    wire_lane_, slot.timer, "msm_h");
+                                                    lane_, slot.timer, "msm_h");
   }
 
   const KeyData& key_;
@@ -283,11 +282,11 @@ class CudaBackend : public Backend<C> {
   DeviceWireSet in_a_, in_b_;
   bool filter_a_ = false, filter_b_ = false;  // Whether that table leaves wires out.
   ScalarSurvey survey_;
-  gpu::Event wires_read_;
-  gpu::Stream uploads_;
+  gpu::Event wires_multiplied_, wires_summed_, quotient_summed_;  // The buffers' last readers.
+  gpu::Stream uploads_{gpu::Stream::kUrgent}, quotient_stream_;
 
-  MsmLane wire_lane_;
-  std::optional<MsmLane> quotient_lane_;
+  MsmLane lane_;
+
   std::optional<CudaQuotient<C>> quotient_;
   MsmPlan quotient_plan_;
   std::optional<DeviceTable<G1<C>>> a_, l_, h_;

@@ -9,11 +9,10 @@
 namespace g16 {
 
 struct DeviceLayout {
-  // Streamed: no point stays on the device, one lane does everything in turn, and the quotient
-  // takes the wires' place.
+  // Streamed: no point stays on the device, and the quotient takes the wires' place.
   bool streamed;
   TableShape wire_tables, quotient_table;
-  MsmCapacity wire_lane, quotient_lane;
+  MsmCapacity lane;
   size_t chunk;  // The PointStreamer's.
   size_t bytes;
 };
@@ -39,17 +38,20 @@ DeviceLayout plan_device_layout(const KeyData& key, size_t a_points, size_t b_po
       options.dense_share > 0 && options.dense_share < 1 ? options.dense_share : 1;
   const double wire_weight =
       (a_points + wires + 3.0 * b_points) / wires;  // G2 costs about three G1.
-  const auto for_quotient =
-      table_options(key.h.count, key.h.count * kG1, 2 * kG1, kBits, 1, options.expected_proofs);
+  const size_t wire_level_bytes = (a_points + wires) * kG1 + b_points * kG2;
+  const auto for_quotient = table_options(key.h.count, kBits, 1, options.expected_proofs);
   DeviceLayout best{};
   double least = std::numeric_limits<double>::infinity();
-  for (const TableOption& w : table_options(wires, (a_points + wires) * kG1 + b_points * kG2,
-                                            2 * kG2, kBits, dense_share, options.expected_proofs)) {
+  for (const TableOption& w : table_options(wires, kBits, dense_share, options.expected_proofs)) {
     for (const TableOption& q : for_quotient) {
-      const size_t bytes = beside_tables + w.bytes + q.bytes;
+      const MsmCapacity lane{std::max(w.lane.entries, q.lane.entries),
+                             std::max(w.lane.buckets, q.lane.buckets)};
+      const size_t bytes = beside_tables + w.shape.levels * wire_level_bytes +
+                           q.shape.levels * key.h.count * kG1 +
+                           MsmLane::device_bytes(lane, 2 * kG2);
       const double cost = wire_weight * w.cost + q.cost;
       if (bytes > budget || !(cost < least)) continue;
-      best = {false, w.shape, q.shape, w.lane, q.lane, chunk, bytes};
+      best = {false, w.shape, q.shape, lane, chunk, bytes};
       least = cost;
     }
   }
@@ -60,7 +62,6 @@ DeviceLayout plan_device_layout(const KeyData& key, size_t a_points, size_t b_po
     best = {true,
             {kBits},
             {kBits},
-            lane,
             lane,
             size,
             fixed + std::max(wires, key.domain()) * sizeof(Scalar) +

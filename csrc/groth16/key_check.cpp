@@ -1,5 +1,6 @@
 #include "groth16/key_check.hpp"
 
+#include "groth16/assembly.hpp"
 #include "groth16/matrices.hpp"
 #include "support/parallel.hpp"
 
@@ -29,6 +30,7 @@ JsonObject check_key(const KeyData& key, const VerifyingKey* trusted) try {
   });
   if (key.format == KeyFormat::kZkey) Matrices{key};
   const auto vk = VerifyingKey::of(key);
+  with_curve(key.curve, [&](auto curve) { BlindingPoints<decltype(curve)>{key}; });
   if (trusted != nullptr) vk->expect_equal(*trusted, key.name);
   return JsonObject()
       .set("curve", curve_name(key.curve))

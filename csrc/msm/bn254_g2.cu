@@ -1,4 +1,4 @@
 // A unit per group, so that they compile side by side.
-#include "msm/bucket_kernels.cuh"
+#include "msm/group_kernels.cuh"
 
 template struct g16::GroupKernels<g16::G2<g16::Bn254>>;

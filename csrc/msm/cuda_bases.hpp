@@ -72,27 +72,6 @@ class DeviceGenerator {
   GeneratorTable<G> table_;
 };
 
-struct TableOption {
-  TableShape shape;
-  MsmCapacity lane;
-  size_t bytes;  // The table's and the lane's.
-  double cost;   // lifetime_cost.
-};
-
-// From one level up, each larger and clearly cheaper than the one before.
-inline std::vector<TableOption> table_options(size_t scalars, size_t level_bytes, size_t xyzz_bytes,
-                                              int bits, double dense_share, uint32_t uses) {
-  std::vector<TableOption> options;
-  for (TableShape shape{bits}; shape.levels <= kMaxLevels; ++shape.levels) {
-    const double cost = lifetime_cost(scalars, shape, dense_share, uses);
-    if (!options.empty() && !(cost < 0.99 * options.back().cost)) continue;
-    const MsmCapacity lane = capacity_for(scalars, shape);
-    options.push_back(
-        {shape, lane, shape.levels * level_bytes + MsmLane::device_bytes(lane, xyzz_bytes), cost});
-  }
-  return options;
-}
-
 template <class G>
 class DeviceTable {
  public:

@@ -15,7 +15,7 @@ struct GeneratorTable {
 
 // Where sum_buckets keeps its points, in one scratch buffer.
 struct BucketLayout {
-  static constexpr size_t kShortestSlice = 16, kMaxSlices = 1 << 19, kMaxLines = 1 << 16;
+  static constexpr size_t kShortestSlice = 16, kMaxSlices = 1 << 20, kMaxLines = 1 << 16;
 
   size_t buckets, slices, lines;
 

@@ -109,6 +109,7 @@ MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmC
   double least = std::numeric_limits<double>::infinity();
   for (int step = 1; step <= table.levels; ++step) {
     Layout layout{table, step, 1};
+    double previous = std::numeric_limits<double>::infinity();
     for (; layout.span() / layout.sets >= kMinWidth - 1; ++layout.sets) {
       if (layout.width() > kLogMaxBuckets + 1 || layout.width() < kMinWidth ||
           size_t{1} << (layout.width() - 1) > capacity.buckets) {
@@ -116,6 +117,8 @@ MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmC
       }
       const double cost = planner.cost(layout);
       if (cost < least) best = layout, least = cost;
+      if (cost > previous) break;  // Past the best width, narrower is only worse.
+      previous = 1.1 * cost;
     }
   }
   return planner.plan(best, capacity);
@@ -131,14 +134,20 @@ MsmCapacity capacity_for(size_t count, TableShape table) {
   return needed;
 }
 
-double lifetime_cost(size_t count, TableShape table, double dense_share, uint32_t uses) {
-  if (count * table.levels >= size_t{1} << 31) return std::numeric_limits<double>::infinity();
-  const auto lengths = BitLengths::expected(count, table.bits, dense_share);
-  // Below about a wave of threads, each step takes the same time however few points it has.
-  const double building =
-      std::max<double>(count, 1 << 16) * (table.levels - 1) * (table.stride() + 3);
-  return kPerDoubling * building +
-         plan_msm(lengths, count, table, kLargest).cost * (uses ? uses : kVeryManyUses);
+std::vector<TableOption> table_options(size_t count, int bits, double dense_share, uint32_t uses) {
+  const auto lengths = BitLengths::expected(count, bits, dense_share);
+  std::vector<TableOption> options;
+  for (TableShape table{bits}; table.levels <= kMaxLevels && count * table.levels < size_t{1} << 31;
+       ++table.levels) {
+    // Below about a wave of threads, a step takes the same time however few points it has.
+    const double doublings =
+        std::max<double>(count, 1 << 16) * (table.levels - 1) * (table.stride() + 3);
+    const double cost = kPerDoubling * doublings + plan_msm(lengths, count, table, kLargest).cost *
+                                                       (uses ? uses : kVeryManyUses);
+    if (options.empty() || cost < 0.99 * options.back().cost)
+      options.push_back({table, capacity_for(count, table), cost});
+  }
+  return options;
 }
 
 }  // namespace g16

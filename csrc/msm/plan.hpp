@@ -61,8 +61,13 @@ MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmC
 // Enough for any scalars, and for the best plan on uniform ones.
 MsmCapacity capacity_for(size_t count, TableShape table);
 
-// Building the table and then `uses` MSMs (0: very many), in mixed additions. Infinite for a table
-// that cannot be indexed.
-double lifetime_cost(size_t count, TableShape table, double dense_share, uint32_t uses);
+struct TableOption {
+  TableShape shape;
+  MsmCapacity lane;
+  double cost;  // Of building the table and then of all its uses, in mixed additions.
+};
+
+// From one level up, each larger and clearly cheaper than the one before. 0 uses are very many.
+std::vector<TableOption> table_options(size_t count, int bits, double dense_share, uint32_t uses);
 
 }  // namespace g16

@@ -86,7 +86,7 @@ __device__ __forceinline__ void for_each_digit(const DeviceScalars& scalars, uin
                                             magnitude.doubled_word(word + 1), window.start);
       const int32_t digit = signed_digit(bits, window.width);
       if (digit == 0) continue;
-      const uint32_t sign = (digit < 0) != magnitude.negated ? 1u << 31 : 0;
+      const uint32_t sign = (digit < 0) != magnitude.negated ? kSubtract : 0;
       visit(next, KeyedEntry{(uint32_t(window.set) << (round.width - 1)) + abs(digit) - 1,
                              sign | (window.level * scalars.level_size + point)});
     }

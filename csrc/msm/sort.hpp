@@ -8,6 +8,7 @@
 namespace g16 {
 
 constexpr uint32_t kNone = 0xffffffff;
+constexpr uint32_t kSubtract = 1u << 31;
 
 struct Survey {
   BitLengths lengths;
@@ -28,7 +29,7 @@ struct DeviceScalars {
 };
 
 // Bucket b has the entries from offsets[b] up to offsets[b + 1]. An entry is a place in the
-// table, with the top bit set if that point is to be subtracted.
+// table, with kSubtract set if that point is to be subtracted.
 struct SortedDigits {
   const uint32_t* entries;
   const uint32_t* offsets;

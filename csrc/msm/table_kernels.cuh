@@ -4,17 +4,10 @@
 
 #include <algorithm>
 
-#include "curve/warp_point.cuh"
+#include "curve/sum_runs.cuh"
 #include "msm/group_kernels.hpp"
 
 namespace g16 {
-
-constexpr unsigned kPointThreads = 128;
-
-template <class F>
-gpu::Grid grid_for_points(size_t count) {
-  return gpu::Grid::covering(count * Lanes<F>::kCount, kPointThreads);
-}
 
 template <class F>
 __global__ void decode_points(Affine<F>* points, size_t count, Encoding encoding, F b,
@@ -41,24 +34,40 @@ __global__ void decode_points(Affine<F>* points, size_t count, Encoding encoding
   if (encoding != Encoding::kMontgomery) store(points[i], p);
 }
 
+// One run: the table's entry for each window of a logarithm.
+template <class G, class F = typename G::Field>
+struct WindowWalk {
+  using Term = Affine<Held<F>>;
+
+  GeneratorTable<G> table;
+  const Scalar* logarithm;
+  Xyzz<F>* target;
+  int window;
+
+  __device__ bool advance() { return ++window < table.windows; }
+  __device__ void next_run() { target = nullptr; }
+
+  __device__ bool load_finite(Term& term) const {
+    const uint32_t digit = logarithm->bits(window * table.width, table.width);
+    term = load(table.points[(window << table.width) + digit]);
+    return digit != 0;
+  }
+};
+
 template <class G, class F = typename G::Field>
 __global__ void __launch_bounds__(kPointThreads)
     sum_windows(GeneratorTable<G> table, const Scalar* logarithms, size_t count, Xyzz<F>* sums) {
   const size_t i = point_index<F>();
-  const Scalar& k = logarithms[i < count ? i : count - 1];
-  Xyzz<Held<F>> sum{};
-  for (int window = 0; window < table.windows; ++window) {
-    const uint32_t digit = k.bits(window * table.width, table.width);
-    sum = warp_sum(sum, lifted(load(table.points[(window << table.width) + digit])));
-  }
-  if (i < count) store(sums[i], sum);
+  WindowWalk<G> walk{table, logarithms + i, i < count ? sums + i : nullptr, -1};
+  sum_runs<F>(walk);
 }
 
 template <class F>
 __global__ void __launch_bounds__(kPointThreads)
     double_points(const Affine<F>* points, size_t count, int times, Xyzz<F>* result) {
   const size_t i = point_index<F>();
-  Xyzz<Held<F>> p = lifted(load(points[i < count ? i : count - 1]));
+  Xyzz<Held<F>> p =
+      as_xyzz(load(points[i < count ? i : count - 1]));  // Infinity doubles to zz = 0.
   for (int done = 0; done < times; ++done) p = warp_doubled(p);
   if (i < count) store(result[i], p);
 }

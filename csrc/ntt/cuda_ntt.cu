@@ -7,7 +7,7 @@
 namespace g16 {
 namespace {
 
-constexpr int kLogTile = 10;
+constexpr int kLogTile = 9;
 constexpr unsigned kThreads = (1 << kLogTile) / 4;
 
 // Stages that one trip through shared memory serves. An element's index is, from the top: the
@@ -88,7 +88,7 @@ __device__ __forceinline__ void two_stages(Fr (&x)[4], const Fr* twiddles, uint3
 // Launch:    a block of kThreads per tile.
 // Invariant: tiles are disjoint, so `input` may be `output`. Elements stay below r.
 template <class Fr, bool kSplit>
-__global__ void __launch_bounds__(kThreads, 3)
+__global__ void __launch_bounds__(kThreads, 6)
     ntt_pass(const Fr* input, Fr* output, const Fr* __restrict__ twiddles, Pass pass,
              PowersView<Fr> factors) {
   __shared__ Tile<Fr> tile;

@@ -78,12 +78,8 @@ Fp12<C> miller_loop(const AffineOf<G1<C>>& p, const AffineOf<G2<C>>& q) {
     if (tripled.bit(i) != length.bit(i)) walk.add_point(tripled.bit(i) ? q : -q);
   }
   if constexpr (kBn) {
-    const auto frobenius = [](const AffineOf<G2<C>>& a) {
-      const auto& factors = frobenius_factors<C>();
-      return AffineOf<G2<C>>{a.x.conjugate() * factors[2], a.y.conjugate() * factors[3]};
-    };
-    walk.add_point(frobenius(q));
-    walk.add_point(-frobenius(frobenius(q)));
+    walk.add_point(psi<C>(q));
+    walk.add_point(-psi<C>(psi<C>(q)));
     return walk.value;
   } else {
     return walk.value.conjugate();  // x is negative.

@@ -56,17 +56,6 @@ struct Fp6 {
   }
 };
 
-// Entry k is w^(k * (p - 1)), the factor that the Frobenius map puts on the coefficient of w^k.
-template <class C>
-const std::array<typename C::Fq2, 6>& frobenius_factors() {
-  static const auto factors = [] {
-    std::array<typename C::Fq2, 6> powers{C::Fq2::one(), power(xi<C>(), C::Fq::kModulus / 6)};
-    for (int k = 2; k < 6; ++k) powers[k] = powers[k - 1] * powers[1];
-    return powers;
-  }();
-  return factors;
-}
-
 template <class C>
 struct Fp12 {
   using Fq2 = typename C::Fq2;

@@ -103,9 +103,10 @@ class MsmBench {
     const size_t budget = gpu::usable_memory(options_.device_memory);
     TableOption chosen{};
     for (const TableOption& option :
-         table_options(count_, count_ * sizeof(AffineOf<G>), sizeof(XyzzOf<G>), Fr::kBits, 1,
-                       options_.expected_proofs)) {
-      if (option.shape.levels == 1 || option.bytes <= budget) chosen = option;
+         table_options(count_, Fr::kBits, 1, options_.expected_proofs)) {
+      const size_t bytes = option.shape.levels * count_ * sizeof(AffineOf<G>) +
+                           MsmLane::device_bytes(option.lane, sizeof(XyzzOf<G>));
+      if (option.shape.levels == 1 || bytes <= budget) chosen = option;
     }
     const Stopwatch loading;
     const MsmLane lane(chosen.lane, sizeof(XyzzOf<G>));
