@@ -1,4 +1,6 @@
 // Modular arithmetic on 64-bit limbs. Operands and results are below the modulus, and may alias.
+// The helpers are forced inline: in a large unit gcc stops inlining, and the limbs then go through
+// memory at less than half the speed.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +28,7 @@ inline const bool kHasAdx = detect_adx();
 
 // a += b, dropping the carry.
 template <int N>
-inline void add_in_place(Limb* a, const Limb* b) {
+[[gnu::always_inline]] inline void add_in_place(Limb* a, const Limb* b) {
 #ifdef __x86_64__  // Compilers spill the carry between limbs.
   if constexpr (N == 4) {
     asm("add %4,%0; adc %5,%1; adc %6,%2; adc %7,%3"
@@ -48,7 +50,7 @@ inline void add_in_place(Limb* a, const Limb* b) {
 
 // a -= b. Returns all ones if that borrowed, else zero.
 template <int N>
-inline Limb subtract_in_place(Limb* a, const Limb* b) {
+[[gnu::always_inline]] inline Limb subtract_in_place(Limb* a, const Limb* b) {
   Limb borrow = 0;
 #ifdef __x86_64__
   if constexpr (N == 4) {
@@ -76,7 +78,7 @@ inline Limb subtract_in_place(Limb* a, const Limb* b) {
 // Both give t[0..N] += a[0..N) * b, where the sum is known to fit.
 struct PortableRow {
   template <int N>
-  static void add_product(Limb* t, const Limb* a, Limb b) {
+  [[gnu::always_inline]] static void add_product(Limb* t, const Limb* a, Limb b) {
     __uint128_t sum = 0;
     G16_UNROLL
     for (int i = 0; i < N; ++i) t[i] = Limb(sum = (sum >> 64) + __uint128_t(a[i]) * b + t[i]);
@@ -90,7 +92,7 @@ struct PortableRow {
 
 struct AdxRow {
   template <int N>
-  static void add_product(Limb* t, const Limb* a, Limb b) {
+  [[gnu::always_inline]] static void add_product(Limb* t, const Limb* a, Limb b) {
     Limb lo, hi;
     const auto& read = *reinterpret_cast<const Limb(*)[N]>(a);
     if constexpr (N == 4) {
@@ -117,7 +119,7 @@ using AdxRow = PortableRow;
 #endif
 
 template <class M>
-inline void subtract(Limb* result, const Limb* a, const Limb* b) {
+[[gnu::always_inline]] inline void subtract(Limb* result, const Limb* a, const Limb* b) {
   constexpr int N = M::kWords;
   Limb difference[N], correction[N];
   G16_UNROLL
@@ -131,7 +133,7 @@ inline void subtract(Limb* result, const Limb* a, const Limb* b) {
 }
 
 template <class M>
-inline void add(Limb* result, const Limb* a, const Limb* b) {
+[[gnu::always_inline]] inline void add(Limb* result, const Limb* a, const Limb* b) {
   Limb sum[M::kWords];
   G16_UNROLL
   for (int i = 0; i < M::kWords; ++i) sum[i] = a[i];
