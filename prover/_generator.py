@@ -70,12 +70,17 @@ def _run_wasm(program: str, signals: dict[str, list[str]], inputs: str) -> bytes
 
 
 def _run_native(program: str, signals: dict[str, list[str]], inputs: str) -> bytes:
+    # circom's program takes a negative number only bare, and reads it as a double.
+    spelled = {
+        name: [int(text) if -(2**53) <= int(text) < 0 else text for text in values]
+        for name, values in signals.items()
+    }
     with (
         open(os.memfd_create("input"), "w+b") as given,
         open(os.memfd_create("witness"), "rb") as made,
         tempfile.TemporaryDirectory() as folder,
     ):
-        given.write(json.dumps(signals).encode())
+        given.write(json.dumps(spelled).encode())
         given.flush()
         # Links give the memory files the names that the program expects.
         names = [os.path.join(folder, name) for name in ("input.json", "witness.wtns")]

@@ -69,8 +69,12 @@ def _as_text(head: bytes) -> str:
 
 
 def is_json(head: bytes) -> bool:
-    """A bellman key can open with any byte, so the text after the bracket counts too."""
-    return re.match(r'[\[{]\s*($|["\[\]{}0-9-])', _as_text(head[:HEAD_BYTES])) is not None
+    """Whether to parse it as JSON. Any plain text is, for the sake of the parser's message.
+
+    A bellman key can open with any byte, so a bracket alone is not enough.
+    """
+    text = _as_text(head[:HEAD_BYTES])
+    return re.match(r'[\[{]\s*["\[\]{}0-9-]|[ -~\t\r\n]+\Z', text) is not None
 
 
 def _refuse_known_mistakes(head: bytes, subject: str, wanted: str) -> None:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from prover._errors import BadInputError, FaultError
+from prover._errors import BadInputError, FaultError, ProverError
 from prover._json_input import container_kind, peek
 from prover._native import StrPath
 
@@ -66,6 +66,9 @@ def staged(paths: Sequence[StrPath]) -> Iterator[list[str]]:
                 shutil.copymode(real, name)
         for name, real in moves.items():
             os.replace(name, real)
+    except ProverError as error:
+        asked = dict(zip(names, paths, strict=True)).get(error.subject, error.subject)
+        raise type(error)(os.fspath(asked), error.cause, error.fix) from None
     except OSError as error:
         raise FaultError(
             " and ".join(os.fspath(path) for path in paths),

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -50,11 +51,16 @@ def flip_one_byte(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def test_one_byte_of_a_cuh(tmp_path):
+@pytest.fixture
+def copy(tmp_path):
     if not prover.info()["cuda_compiled"]:
         pytest.skip("no CUDA was compiled, so no .cuh is an input")
     copy = Checkout(tmp_path)
     copy.python("-m", "buildkit", "build", *DEFINES)
+    return copy
+
+
+def test_one_byte_of_a_cuh(copy, tmp_path):
     fingerprint = copy.python("-c", SHOW).stdout.strip()
     assert len(fingerprint) == 64
     copy.python("-m", "buildkit", "doctor")
@@ -72,6 +78,31 @@ def test_one_byte_of_a_cuh(tmp_path):
     flip_one_byte(tmp_path / "csrc/field/carry.cuh")
     assert copy.python("-c", SHOW).stdout.strip() == fingerprint
     copy.python("-m", "buildkit", "doctor")
+
+
+def test_doctor_tells_when_the_daemon_is_older_than_the_tree(copy, tmp_path):
+    pytest.importorskip("grpc_health")
+    serve = [
+        sys.executable,
+        "-S",
+        "-m",
+        "prover",
+        "serve",
+        "--keys",
+        ".",
+        "--listen",
+        "127.0.0.1:0",
+    ]
+    environment = {**os.environ, **copy.environment(tmp_path)}
+    with subprocess.Popen(serve, cwd=tmp_path, env=environment, stdout=subprocess.PIPE) as daemon:
+        try:
+            assert daemon.stdout.readline().startswith(b"listening")
+            doctor = "-m", "buildkit", "doctor", "--pid", daemon.pid
+            copy.python(*doctor)
+            flip_one_byte(tmp_path / "csrc/field/carry.cuh")
+            assert "carry.cuh" in copy.python(*doctor, status=1).stdout
+        finally:
+            daemon.kill()
 
 
 def test_import_and_help_never_compile(tmp_path):
@@ -143,7 +174,7 @@ def test_a_prebuilt_wheel_needs_no_compiler_and_refuses_another_library(tmp_path
     pip = [sys.executable, "-m", "pip"]
     # With no isolation it sees this environment's nvcc, and so finds every unit in the store.
     options = ["--no-build-isolation", f"-Ccmake.define.BUILDKIT_ARGS={' '.join(DEFINES)}"]
-    environment = {"PROVER_PREBUILT": "1", "PYTHONPATH": ""}
+    environment = {"PROVER_PREBUILT": "1", "PYTHONPATH": "", "CXX": os.environ.get("CXX", "c++")}
     run(*pip, "wheel", "--no-deps", *options, source, cwd=tmp_path, env=environment)
     (wheel,) = tmp_path.glob("*-py3-none-linux_*.whl")
     run(*pip, "install", "--no-deps", "--target", site, wheel)
