@@ -50,10 +50,10 @@ class Curve:
         root = pow(a, (self.q + 1) // 4, self.q)
         return root if (root * root - a) % self.q == 0 else None
 
-    def outside_subgroup(self, group):
+    def outside_subgroup(self, group, first_x=1):
         """A point of the curve whose order is not r. BN254's G1 has none."""
         b = self._over((3, 0), (9, 1)) if self.name == "bn254" else (4, 4)
-        for x in range(1, 100):
+        for x in range(first_x, first_x + 100):
             if group == 1:
                 if y := self._root(x**3 + 4):
                     return x, y

@@ -1,15 +1,17 @@
 """Field, curve and pairing results against py_ecc's, on edge values and seeded random ones."""
 
 import itertools
+import math
 import operator
 import random
 
 import pytest
 
-from tests.prover.reference import BN254
+from tests.prover.reference import BN254, unpack
 from tests.prover.support import NATIVE, ROOT, require, run
 
 BN254_SEED = 0x44E992B44A6909F1
+BLS12_381_SEED = -0xD201000000010000
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +107,36 @@ def test_membership(ask, ecc, curve):
     answers = ask("g2", [("check", question) for question in questions])
     assert answers[:3] == [[1, 1], [1, 1], [1, 0]]
     assert answers[3][0] == 0
+
+
+def cofactors(curve):
+    """Each group's cofactor, with its small prime factors."""
+    if curve is BN254:
+        return {2: (2 * curve.q - curve.r, [10069, 5864401, 1875725156269])}
+    x = BLS12_381_SEED
+    twist = (x**8 - 4 * x**7 + 5 * x**6 - 4 * x**4 + 6 * x**3 - 4 * x**2 - 4 * x + 13) // 9
+    return {
+        1: ((x - 1) ** 2 // 3, [3, 11, 10177, 859267, 52437899]),
+        2: (twist, [13, 23, 2713, 11953, 262069]),
+    }
+
+
+def test_the_subgroup_check_sees_every_part_of_the_cofactor(ask, curve):
+    draw = random.Random(4)
+    for group, (cofactor, primes) in cofactors(curve).items():
+        strays = [curve.outside_subgroup(group, draw.randrange(curve.q - 100)) for _ in range(16)]
+        good = curve.multiply(strays[0], cofactor)
+        assert good and curve.multiply(good, curve.r) is None
+        bad = [*strays, curve.multiply(strays[0], curve.r)]
+        for prime in primes:
+            rest = cofactor * curve.r // math.gcd(cofactor, prime**2)
+            small = next(filter(None, (curve.multiply(stray, rest) for stray in strays)))
+            small = curve.multiply(small, prime) or small
+            assert curve.multiply(small, prime) is None
+            bad += [small, curve.add(good, small)]
+        points = [unpack(curve.point_bytes(p, group), curve.coordinate_bytes) for p in (good, *bad)]
+        answers = ask(f"g{group}", [("check", point) for point in points])
+        assert answers == [[1, 1]] + [[1, 0]] * len(bad)
 
 
 def test_pairing_is_a_fixed_power_of_py_eccs(ask, ecc, curve):

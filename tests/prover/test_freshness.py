@@ -165,7 +165,7 @@ def test_an_installed_wheel_with_no_nvcc_builds_for_the_cpu_on_first_use(tmp_pat
     installed("pip", "install", "--force-reinstall", "--no-deps", source)
     assert installed("python", "-c", SHOW).stdout.strip() not in ("", info["fingerprint"])
     (options["cwd"],) = venv.glob("lib/*/site-packages/prover/csrc")
-    assert "no CUDA" in "".join(installed("buildkit", "build").stderr.splitlines()[-1:])
+    assert "no CUDA" in installed("buildkit", "build").stdout.splitlines()[-1]
 
 
 @pytest.mark.slow

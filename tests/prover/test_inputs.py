@@ -163,7 +163,7 @@ def test_a_number_that_is_no_field_element_is_never_guessed_at(value, file):
 
 def test_text_that_is_not_quite_json_gets_the_place(file):
     for read in (prover.VerifyingKey.load, lambda path: prover.Proof.load(path, PUBLIC)):
-        with pytest.raises(prover.BadInputError, match="not valid JSON.*line 1, column 1"):
+        with pytest.raises(prover.BadInputError, match=r"not valid JSON.*line 1, column 1"):
             read(file(b"// saved today\n" + PROOF.read_bytes()))
 
 
