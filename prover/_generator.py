@@ -21,10 +21,7 @@ def generate(program: str, inputs: str) -> bytes:
     if not isinstance(document, dict):
         cause = f"it is {_json_input.describe(document)}, not an object of named inputs"
         raise BadInputError(inputs, cause, "leave --generator out if this is the witness itself")
-    try:
-        signals = dict(_signals("", document, inputs))
-    except RecursionError:
-        raise BadInputError(inputs, "it is nested too deeply", "check the file") from None
+    signals = dict(_signals("", document, inputs))
     if (_json_input.peek(program) or b"").startswith(b"\0asm"):
         return _run_wasm(program, signals, inputs)
     return _run_native(program, signals, inputs)

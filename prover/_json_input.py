@@ -1,5 +1,6 @@
 """JSON as people save it, and a name for whatever was given in its place."""
 
+import itertools
 import json
 import mmap
 import operator
@@ -15,8 +16,10 @@ from prover._native import StrPath, c_path
 
 HEAD_BYTES = 1024
 MAX_JSON_BYTES = 1 << 30
+MAX_JSON_DEPTH = 64
 
 _CONTAINERS = {b"zkey": "a proving key", b"wtns": "a witness", b"r1cs": "a constraint system"}
+_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++)++')
 _NUMBER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]{1,256})|([0-9]{1,256})(?:\.0*)?)")
 
 
@@ -92,16 +95,24 @@ def _refuse_known_mistakes(head: bytes, subject: str, wanted: str) -> None:
     raise BadInputError(subject, cause, fix)
 
 
-def parse(data: bytes | str, subject: str) -> Any:
+def _is_too_deep(text: str) -> bool:
+    """The parser recurses in C, and crashes where a library has raised the recursion limit."""
+    brackets = _ALL_BUT_BRACKETS.sub("", text)
+    depths = itertools.accumulate(1 if each in "[{" else -1 for each in brackets)
+    return any(depth > MAX_JSON_DEPTH for depth in depths)
+
+
+def parse(data: bytes, subject: str) -> Any:
     """Numbers stay text until `number` reads them, so that none is rounded on the way."""
     try:
-        return json.loads(data, parse_int=str, parse_float=str, parse_constant=str)
+        text = data.decode(json.detect_encoding(data))
+        if not _is_too_deep(text):
+            return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+        cause = f"its JSON is nested more than {MAX_JSON_DEPTH} deep"
     except json.JSONDecodeError as error:
         cause = f"it is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})"
     except UnicodeDecodeError:
         cause = "it is not JSON text"
-    except RecursionError:
-        cause = "its JSON is nested too deeply"
     raise BadInputError(subject, cause, "check that the file is whole, and the right one")
 
 

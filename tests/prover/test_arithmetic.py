@@ -4,6 +4,7 @@ import itertools
 import math
 import operator
 import random
+import sys
 
 import pytest
 
@@ -39,7 +40,9 @@ def ask(probe_program, curve):
 @pytest.fixture
 def ecc(curve):
     name = "optimized_bn128" if curve is BN254 else "optimized_bls12_381"
-    return pytest.importorskip(f"py_ecc.{name}")
+    limit = sys.getrecursionlimit()
+    yield pytest.importorskip(f"py_ecc.{name}")
+    sys.setrecursionlimit(limit)  # py_ecc raises it far past what the C stack holds.
 
 
 def integers(element):

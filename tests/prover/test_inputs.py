@@ -142,7 +142,7 @@ def readers():
         (b"", "empty"),
         (b"<!DOCTYPE html><html>Not Found</html>", ""),
         (PROOF.read_bytes()[:300], ""),
-        (b"[" * 100_000, ""),
+        (b'["]",' * 100_000, "deep"),
         (b'["' + b"9" * 100_000 + b'"]', ""),
         (b"\xff" * 1000, ""),
     ],
