@@ -56,7 +56,8 @@ def without_caches(argv: list[str]) -> list[str]:
     """A second cache below ours could answer from a key that misses inputs."""
     while len(argv) > 1 and os.path.basename(argv[0]) in _CACHES:
         argv = argv[1:]
-    return argv
+    is_our_script = len(argv) > 3 and argv[1] == "-IS" and argv[2].endswith("buildkit/launcher.py")
+    return argv[3:] if is_our_script else argv
 
 
 class Command:

@@ -53,11 +53,12 @@ class Execution:
 
     def _record(self, flags: list[str], peak: int) -> Observation | None:
         command, runner, event = self.command, self.runner, self.step.event
-        argv = [*command.program, *flags, *command.given]
         ignored = [n for n in map(self.layout.name, command.options_files) if is_generated(n)]
         started = time.time_ns()
         with runner.recording() as recording:
             environment, replay = recording.environment, None
+            flags = [*flags, *reproducible.flags_for_temporaries(command, recording.scratch)]
+            argv = [*command.program, *flags, *command.given]
             if command.kind == LINK and (note := self.link_inputs.note_object()):
                 documents.write_bytes(path := f"{recording.scratch}/buildkit-note.o", note)
                 argv += ["-Xlinker", path]

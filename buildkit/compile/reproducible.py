@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 
 from buildkit import documents
-from buildkit.compile.command import COMPILE, DEVICE_LINK, NVCC, Command
+from buildkit.compile.command import COMPILE, NVCC, Command
 from buildkit.compile.processes import Processes
 from buildkit.inputs.layout import Layout
 from buildkit.inputs.recorder import INSIDE
@@ -15,7 +15,7 @@ from buildkit.inputs.recorder import INSIDE
 # These put the absolute folder into the object in a form that no flag mends and no search finds.
 _EMBEDS_FOLDER = re.compile(
     r"(?:^|[ ,=])(?:-lineinfo|--generate-line-info|-G|--device-debug|--coverage|-gz|-gz=\w+"
-    r"|-fprofile-\S+)(?:$|[ ,])"
+    r"|-fprofile-\S+|-dlto|-lto|--dlink-time-opt)(?:$|[ ,])|\blto_\d"
 )
 _UNQUOTABLE = re.compile(r"""[,"'`$\\=\n]""")  # nvcc splits its options, then calls a shell.
 
@@ -66,7 +66,7 @@ def flags_for(command: Command, layout: Layout, compiler: Compiler) -> list[str]
             flags += ["-Xcompiler", f'"{option}"']
     if len(command.sources) > 1:
         return flags
-    if command.kind in (COMPILE, DEVICE_LINK):
+    if command.kind == COMPILE:
         flags += ["--objdir-as-tempdir"]
     if compiler.takes_seed and not any("-frandom-seed" in word for word in command.arguments):
         flags += [f"--frandom-seed={seed}"]
@@ -75,3 +75,14 @@ def flags_for(command: Command, layout: Layout, compiler: Compiler) -> list[str]
         option = "--orig_src_path_name=" + re.sub(r"[^\w./-]", "_", names[0], flags=re.ASCII)
         flags += ["-Xcicc", option, "-Xcudafe", option]
     return flags
+
+
+def flags_for_temporaries(command: Command, scratch: str) -> list[str]:
+    """When nvcc links it compiles stubs, whose names hold its process id unless it keeps them."""
+    stems = {os.path.splitext(os.path.basename(path))[0] for path in command.sources}
+    keeps = any(word.lstrip("-").startswith(("keep", "save-temps")) for word in command.arguments)
+    if command.family != NVCC or command.kind == COMPILE or keeps or _UNQUOTABLE.search(scratch):
+        return []
+    if len(stems) < len(command.sources):
+        return []  # Their kept files would overwrite one another.
+    return ["--keep", "--keep-dir", scratch, "-Xcompiler", f'"-ffile-prefix-map={scratch}=."']

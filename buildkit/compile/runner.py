@@ -17,7 +17,7 @@ from functools import cached_property
 from buildkit import documents
 from buildkit.compile import events, reproducible
 from buildkit.compile.cache import Step, StepCache
-from buildkit.compile.command import NVCC, Command
+from buildkit.compile.command import GCC, NVCC, Command
 from buildkit.compile.events import StepEvent
 from buildkit.compile.processes import Budget, Processes
 from buildkit.inputs import host
@@ -30,7 +30,7 @@ from buildkit.store.locks import locked
 from buildkit.store.projects import Project
 
 _KEY_VERSION = 1  # Raise it when the same command and inputs would give other bytes.
-_GUESSED_PEAK = {NVCC: 1 << 30}
+_GUESSED_PEAK = {NVCC: 1 << 30, GCC: 256 << 20}  # For a step with no recorded peak.
 
 
 class Runner:
@@ -105,7 +105,7 @@ class Runner:
             else:
                 from buildkit.compile.execution import Execution  # A hit needs none of it.
 
-                peak = expected_peak or _GUESSED_PEAK.get(command.family, 0)
+                peak = expected_peak or _GUESSED_PEAK[command.family]
                 Execution(self, command, spelled, step).run(peak)
                 # The key names the given files as they were before we waited for our turn.
                 same = given == [self.project.digests.file(path) for path in command.inputs]

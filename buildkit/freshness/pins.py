@@ -23,7 +23,7 @@ def records_named(project: Project, name: str) -> list[Record]:
 
 
 def pinned(project: Project, name: str, target: str) -> Artifact:
-    """`name` is a label, a build's id or a fingerprint; six digits serve for this project's own builds."""
+    """`name` is a label, an id or a fingerprint; six digits serve for the project's own builds."""
     manifest = artifacts.read_manifest(project.store, name) if name.isalnum() else None
     if manifest and manifest.get("target") == target:
         found = {name: manifest}

@@ -40,7 +40,8 @@ def damaged_files(store: Store, digests: Digests, manifest: Document) -> list[st
     damaged = [name for name, digest in files if digests.file(f"{folder}/{name}") != digest]
     if not damaged and not os.access(f"{folder}/{manifest['file']}", os.X_OK):
         damaged = [manifest["file"]]
-    if read_manifest(store, manifest["fingerprint"]) is None:
+    stored = read_manifest(store, manifest["fingerprint"])
+    if stored is None or any(stored["files"].get(name) != digest for name, digest in files):
         damaged.append(MANIFEST)
     return [f"{folder}/{name}" for name in damaged]
 

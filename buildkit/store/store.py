@@ -57,6 +57,7 @@ class Store:
         return "/".join((self.home, *parts))
 
     def create(self) -> None:
+        self._tables = {}  # A long-lived caller may have seen some of them collected since.
         try:
             os.makedirs(self.path("tmp"), exist_ok=True)
             os.close(os.open(self.path("lock"), os.O_RDWR | os.O_CREAT, 0o666))

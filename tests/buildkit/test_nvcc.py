@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+import buildkit
 from buildkit.binary import elf, notes
 from buildkit.compile import command as commands
 from buildkit.compile import depfiles, reproducible
@@ -85,6 +87,22 @@ def kernel(project):
     return project
 
 
+@pytest.fixture
+def toolkit(project, nvcc, tmp_path):
+    """A copy of the toolkit, made of links, that a test may change."""
+    steps = project.call(nvcc, "--dryrun", "-x", "cu", "-c", os.devnull).stderr
+    real, copy = Path(steps.partition("_HERE_=")[2].partition("\n")[0]).parent, tmp_path / "toolkit"
+    for folder in ("bin", "nvvm/lib64"):
+        (copy / folder).mkdir(parents=True)
+    shutil.copy(real / "bin/nvcc", copy / "bin")
+    for path in [*real.glob("*"), *real.glob("bin/*"), *real.glob("nvvm/*")]:
+        if not (copy / path.relative_to(real)).exists():
+            (copy / path.relative_to(real)).symlink_to(path)
+    # Device LTO needs this, and NVIDIA's wheels keep it where nvlink does not look.
+    (copy / "nvvm/lib64/libnvvm.so").symlink_to(next(real.rglob("libnvvm.so*")))
+    return copy
+
+
 def test_each_pass_runs_only_for_what_it_sees(kernel, nvcc):
     assert compile_unit(kernel, nvcc, *SM_80)["ran"] == ["device compute_80", "ptxas sm_80"]
     both = (*SM_80, *SM_90, "-MD", "-g")
@@ -140,15 +158,8 @@ def test_the_pass_that_failed_is_named(project, nvcc, text, failed):
     assert os.listdir(project.root) == ["k.cu"]
 
 
-def test_nvccs_variables_options_files_and_tools_are_inputs(project, nvcc, tmp_path):
+def test_nvccs_variables_options_files_and_tools_are_inputs(project, toolkit, tmp_path):
     project.write({"k.cu": "__global__ void k(int* p) { *p = A + B; }\n", "options": "-DA=1"})
-    toolkit, real = tmp_path / "toolkit", Path(real_nvcc(project, nvcc)).parent.parent
-    (toolkit / "bin").mkdir(parents=True)
-    for path in [*real.glob("*"), *real.glob("bin/*")]:
-        if path.name == "nvcc":
-            shutil.copy(path, toolkit / "bin")
-        elif path.name != "bin":
-            (toolkit / path.relative_to(real)).symlink_to(path)
     (tmp_path / "alias").symlink_to(toolkit)
 
     def compiled(b=1, through="toolkit"):
@@ -161,14 +172,10 @@ def test_nvccs_variables_options_files_and_tools_are_inputs(project, nvcc, tmp_p
     assert [compiled(), compiled(through="alias"), compiled(b=2)] == [everything, "hit", everything]
     project.edit("options", "1", "5")
     assert compiled() == everything
+    real = (toolkit / "bin/ptxas").resolve()
     (toolkit / "bin/ptxas").unlink()
-    project.write({"../toolkit/bin/ptxas": f'#!/bin/sh\nexec {real}/bin/ptxas -O0 "$@"\n'})
+    project.write({"../toolkit/bin/ptxas": f'#!/bin/sh\nexec {real} -O0 "$@"\n'})
     assert compiled() == ["ptxas sm_80"]
-
-
-def real_nvcc(project, nvcc):
-    steps = project.call(nvcc, "--dryrun", "-c", "k.cu").stderr
-    return steps.partition("_HERE_=")[2].partition("\n")[0] + "/nvcc"
 
 
 def test_a_wrapper_that_does_work_of_its_own_runs_whole(kernel, nvcc):
@@ -178,6 +185,28 @@ def test_a_wrapper_that_does_work_of_its_own_runs_whole(kernel, nvcc):
     assert compile_unit(kernel, wrapper, *SM_80)["outcome"] == "hit"
     kernel.edit("host.h", "1", "2")
     assert compile_unit(kernel, wrapper, *SM_80)["outcome"] == "ran"
+
+
+def test_with_the_launcher_on_the_host_compiler_too_there_is_one_step(kernel, nvcc):
+    launcher = Path(buildkit.__file__).with_name("launcher.py")
+    shim = f'#!/bin/sh\nexec {sys.executable} -IS {launcher} {shutil.which("g++")} "$@"\n'
+    kernel.write({"../bin/g++": shim})
+    for _ in range(2):
+        compile_unit(kernel, nvcc, *SM_80, "-ccbin", kernel.root.with_name("bin") / "g++")
+    events = kernel.root.with_name("events").read_text().splitlines()
+    assert [json.loads(line)["outcome"] for line in events] == ["ran", "hit"]
+
+
+def test_native_rests_on_the_gpus_present(kernel, nvcc):
+    assert "host:gpu" in compile_unit(kernel, nvcc, "-arch=native")["system"]
+
+
+def test_a_link_by_nvcc_is_the_same_bytes_each_time(project, toolkit):
+    project.write({"k.cu": "__global__ void kernel() {}\nint main() {}\n"})
+    for each in (project, clone := project.clone("clone", project.store.with_name("empty"))):
+        each.launch(toolkit / "bin/nvcc", f"-L{toolkit}/lib", "-g", "k.cu", "-o", "app")
+    assert (project.root / "app").read_bytes() == (clone.root / "app").read_bytes()
+    assert sorted(os.listdir(project.root)) == ["app", "k.cu"]
 
 
 def test_line_information_ties_an_object_to_its_folder(kernel, nvcc):
@@ -222,9 +251,8 @@ def test_a_cuda_project_with_relocatable_device_code(separable, nvcc):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("lto", ["OFF", "ON"])
-def test_cuda_builds_are_the_same_bytes_in_any_folder(separable, nvcc, lto):
-    options = ("--profile", "relwithdebinfo", f"-DCMAKE_INTERPROCEDURAL_OPTIMIZATION={lto}")
+def test_cuda_builds_are_the_same_bytes_in_any_folder(separable, nvcc):
+    options = ("--profile", "relwithdebinfo")
     first = separable.build("--arch", "80", *options)
     second = separable.build("--arch", "90", *options)
     assert "sm_90" in separable.json("inspect", second["paths"]["app"])["archs"]
@@ -234,6 +262,16 @@ def test_cuda_builds_are_the_same_bytes_in_any_folder(separable, nvcc, lto):
     alone = separable.clone("an other é", separable.store.with_name("empty"))
     alone = alone.build("--arch", "80", *options)
     assert Path(alone["paths"]["app"]).read_bytes() == Path(first["paths"]["app"]).read_bytes()
+
+
+@pytest.mark.slow
+def test_device_link_time_optimisation(separable, toolkit):
+    separable.env["CUDACXX"] = str(toolkit / "bin/nvcc")
+    options = ("--arch", "80", "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON")
+    assert separable.output(*options) == "1"
+    separable.edit("inner.cu", "1", "2")
+    assert separable.output(*options) == "2"
+    assert separable.json("verify", *options)["identical"]
 
 
 def test_what_nvcc_cannot_take_is_refused_early_in_one_message(separable, nvcc):

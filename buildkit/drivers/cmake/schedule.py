@@ -64,12 +64,14 @@ def schedule(
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         handle = os.open(folder, os.O_PATH)
         try:
-            listener.bind(f"/proc/self/fd/{handle}/socket")  # An address has room for 107 bytes.
+            fits = len(os.fsencode(folder)) < 100  # An address has room for 107 bytes.
+            listener.bind(f"{folder}/socket" if fits else f"/proc/self/fd/{handle}/socket")
         finally:
             os.close(handle)
         listener.listen(jobs + 16)
         said = b""
-        ninja = runner.processes.start(command, folder, {}, subprocess.PIPE, subprocess.STDOUT)
+        pipes = subprocess.PIPE, subprocess.STDOUT
+        ninja = runner.processes.start(command, folder, runner.environment, *pipes)
         assert ninja.stdout is not None
         with ninja.stdout:
             while True:

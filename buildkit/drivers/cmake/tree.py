@@ -56,21 +56,21 @@ class WorkTree:
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None]) -> Iterator[int]:
-        """Yields the locked descriptor. The folder itself is the lock, so no file is left."""
-        os.makedirs(self.path, exist_ok=True)
-        descriptor = os.open(self.path, os.O_RDONLY)
+        """Yields the locked descriptor. The kernel drops the lock when its holders are gone."""
+        self._claim()
+        descriptor = os.open(f"{self.path}/{_OURS}/owner", os.O_RDWR | os.O_CREAT, 0o666)
         try:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 on_wait()
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-            self._claim()
             yield descriptor
         finally:
             os.close(descriptor)
 
     def _claim(self) -> None:
+        os.makedirs(self.path, exist_ok=True)
         names = os.listdir(self.path)
         parent = os.path.dirname(self.path)
         is_usual = os.path.basename(parent) == ".buildkit"
