@@ -142,7 +142,7 @@ def readers():
         (b"", "empty"),
         (b"<!DOCTYPE html><html>Not Found</html>", ""),
         (PROOF.read_bytes()[:300], ""),
-        (b'["]",' * 100_000, "deep"),
+        (b'["]",' * 100_000, "JSON"),
         (b'["' + b"9" * 100_000 + b'"]', ""),
         (b"\xff" * 1000, ""),
     ],
@@ -165,6 +165,8 @@ def test_text_that_is_not_quite_json_gets_the_place(file):
     for read in (prover.VerifyingKey.load, lambda path: prover.Proof.load(path, PUBLIC)):
         with pytest.raises(prover.BadInputError, match=r"not valid JSON.*line 1, column 1"):
             read(file(b"// saved today\n" + PROOF.read_bytes()))
+        with pytest.raises(prover.BadInputError, match="more than 64 deep"):
+            read(file(b'["]",' * 65 + b"0" + b"]" * 65))
 
 
 def test_plonk(file, outputs):
