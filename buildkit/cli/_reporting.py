@@ -1,7 +1,8 @@
-"""What `build` and `check` print for a failure when JSON was asked for."""
+"""Output that the commands of the daily loop share."""
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,11 +10,24 @@ import click
 
 from buildkit import documents
 from buildkit.drivers.reporter import Reporter
-from buildkit.errors import BuildFailed
+from buildkit.errors import BuildFailed, printable
+
+
+def wrapped(head: str, text: str, indent: int) -> list[str]:
+    """Lines of 80 columns at most, unless one word is longer."""
+    return textwrap.wrap(
+        printable(text),
+        80,
+        initial_indent=head,
+        subsequent_indent=" " * indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 @contextmanager
 def failure_as_json(wanted: bool, reporter: Reporter, fields: documents.Document) -> Iterator[None]:
+    """A failed build still has an answer: its diagnostics."""
     try:
         yield
     except BuildFailed as error:

@@ -1,0 +1,246 @@
+"""Says what a build would do and why, and what a file reaches. It changes no build."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from buildkit import documents
+from buildkit.drivers.cmake import edges
+from buildkit.drivers.cmake.configure import source_folder
+from buildkit.drivers.cmake.driver import Build
+from buildkit.drivers.reporter import Reporter
+from buildkit.errors import BuildFailed, BuildkitError
+from buildkit.freshness.records import known_build
+from buildkit.freshness.seen import History, step_label
+from buildkit.inputs.facts import Facts, Reason, Snapshot, named, without_generated
+from buildkit.inputs.layout import Layout, is_generated, is_in_project
+from buildkit.inputs.settings import Options, Request
+from buildkit.store.projects import Project, Record
+
+if TYPE_CHECKING:
+    from buildkit.documents import Document
+
+
+def or_last(project: Project, options: Options) -> Options:
+    """`options`, but set up as the last build was if they name no profile, arch or define."""
+    last = project.last_options()
+    if last is None or options.profile or options.archs or options.defines:
+        return options
+    return Options(options.targets, last.profile, last.archs, last.defines)
+
+
+def request_changes(old: Document, new: Document) -> list[str]:
+    def flat(request: Document) -> dict[str, str]:
+        values = {name.replace("_", " "): request[name] for name in ("profile", "build_type")}
+        values |= {"source": request["source"], "--arch": ",".join(request["archs"]) or None}
+        values |= {f"-D {name}": value for name, value in request["defines"].items()}
+        return {name: value for name, value in values.items() if value is not None}
+
+    before, after = flat(old), flat(new)
+    return [
+        f"{name}: {before.get(name, '(not given)')} -> {after.get(name, '(not given)')}"
+        for name in {**before, **after}
+        if before.get(name) != after.get(name)
+    ]
+
+
+def flag_changes(old: str, new: str) -> tuple[list[str], list[str]]:
+    """The words that a shell command lost and gained. Two empty lists may be a new order."""
+
+    def words(command: str) -> Counter[str]:
+        try:
+            return Counter(shlex.split(command))
+        except ValueError:
+            return Counter(command.split())
+
+    before, after = words(old), words(new)
+    return list(before - after), list(after - before)
+
+
+def describe_flags(old: str, new: str) -> str:
+    lost, gained = flag_changes(old, new)
+    parts = [f"{verb} {' '.join(w)}" for verb, w in (("loses", lost), ("gains", gained)) if w]
+    return " and ".join(parts) or "has its flags in another order"
+
+
+@dataclass
+class Pending:
+    kind: str
+    name: str
+    reasons: list[Reason]
+
+
+@dataclass
+class Forecast:
+    command: str
+    stored: str | None = None  # The id of a build that already matches.
+    steps: list[Pending] = field(default_factory=list)
+
+
+def forecast(project: Project, options: Options) -> Forecast:
+    request = project.request(options)
+    source_folder(project.root, request)
+    result = Forecast(options.command())
+    if record := known_build(project, request):
+        result.stored = record.id
+        return result
+    same = sorted(project.records(request), key=lambda r: r.document["targets"] != request.targets)
+    record = next(iter(same), None) or project.last_record()
+    steps = record.steps() if record else None
+    if record is None or steps is None:
+        never = Reason("unknown", project.root, "there is no build here yet, so every step runs")
+        result.steps = [Pending("configure", "CMake", [never])]
+    else:
+        result.steps = _Forecaster(project, request, record, steps).run()
+    project.digests.save()
+    return result
+
+
+class _Forecaster:
+    """Compares one record's steps with the machine, in order, passing each change downstream."""
+
+    def __init__(
+        self, project: Project, request: Request, record: Record, steps: list[Document]
+    ) -> None:
+        self.project, self.request, self.record = project, request, record
+        self.configure, *self.steps = steps
+        self.now = Snapshot(project.layout(record.document["request"]["profile"]), project.digests)
+        self.remade: dict[str, Reason] = {}  # By the name of a file that will be made again.
+        self.pending: list[Pending] = []
+
+    def run(self) -> list[Pending]:
+        changes = request_changes(self.record.document["request"], self.request.description)
+        reasons = [*(Reason("settings", text, text) for text in changes)]
+        reasons += self._own_reasons(self.configure)
+        self._add(self.configure, reasons)
+        if reasons or self.record.document["targets"] != self.request.targets:
+            self._with_new_commands()
+        else:
+            for step in self.steps:
+                self._add(step, self._own_reasons(step))
+        if not self.pending:
+            text = "no unit changed, but the store has no intact artifacts for these targets"
+            self.pending = [Pending("publish", "the artifacts", [Reason("unknown", "", text)])]
+        return self.pending
+
+    def _own_reasons(self, step: Document) -> list[Reason]:
+        system = self.project.store.get_table(step["system"])
+        reasons = list(self.now.reasons(without_generated(step["sources"])))
+        reasons += self.now.reasons({"blind:its inputs are lost": ""} if system is None else system)
+        return reasons + [
+            self.remade[n] for n in named(step["sources"], "file") if n in self.remade
+        ]
+
+    def _add(self, step: Document, reasons: list[Reason]) -> None:
+        if reasons:
+            label = step_label(step)
+            self.pending.append(Pending(step["kind"], label, reasons))
+            after = Reason("changed", label, f"after {label}")
+            if step["kind"] != "configure":
+                self.remade.update(dict.fromkeys(step["outputs"], after))
+
+    def _with_new_commands(self) -> None:
+        """Only CMake knows which commands a change reaches, so it is run in a scratch tree."""
+        project, usual = self.project, self.now.layout.tree or ""
+        with tempfile.TemporaryDirectory(prefix="buildkit-why-") as scratch:
+            layout = Layout(project.root, tree := os.path.realpath(scratch))
+            build = Build(project, self.request, layout, Reporter())
+            with build.session():
+                try:
+                    configuration = build.configured()
+                except BuildFailed as error:  # Its log goes with the scratch tree.
+                    fix = "run `buildkit build` to see all of it"
+                    raise BuildFailed(error.subject, error.cause, fix) from None
+                needed = [
+                    configuration["graph"]["edges"][i] for i in build.needed_edges(configuration)
+                ]
+            for name, digest in self.configure["outputs"].items():
+                if is_generated(name) and os.path.isfile(path := layout.path(name)):
+                    text = documents.read_bytes(path).replace(os.fsencode(tree), os.fsencode(usual))
+                    if documents.digest_bytes(text) != digest:
+                        self.remade[name] = Reason("changed", name, f"CMake changes {name}")
+        earlier = {step["output"]: step for step in self.steps}
+        for edge in filter(lambda edge: edge["command"], needed):
+            output = layout.name(os.path.join(tree, edge["outputs"][0]))
+            command = edges.identity(edge).replace(tree, usual)
+            if step := earlier.get(output):
+                flags = f"its command {describe_flags(step['command'], command)}"
+                changed = [Reason("settings", "its command", flags)] * (step["command"] != command)
+                self._add(step, changed + self._own_reasons(step))
+            else:
+                unit = edges.split(edge, tree)[1]
+                source = layout.name(unit.sources[0]) if unit and unit.sources else ""
+                new = {"kind": edges.kind_of(edge), "source": source, "output": output}
+                self._add({**new, "outputs": [output]}, [Reason("added", output, "it is new")])
+
+
+@dataclass
+class Reach:
+    file: str
+    is_input: bool = False
+    units: list[str] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)  # Other steps that read it, such as CMake.
+    artifacts: list[str] = field(default_factory=list)
+    changed: bool = False  # Since the latest build that read it.
+    copies: list[str] = field(default_factory=list)  # Inputs with its name or its content.
+
+
+def reach(project: Project, file: str) -> Reach:
+    current = History(project).current()
+    if not current:
+        subject = f"cannot say what {file} reaches"
+        raise BuildkitError(subject, "nothing has been built here", "run `buildkit build` first")
+    real, digest = os.path.realpath(file), project.digests.file(os.path.abspath(file))
+    result = Reach(Layout(project.root).name(os.path.abspath(file)))
+    for seen in reversed(current):
+        profile = seen.document["request"]["profile"] if seen.is_build else None
+        layout = project.layout(profile) if profile else Layout(project.root)
+        inputs = named({**seen.document.get("system", {}), **seen.sources}, "file")
+        record = Record(project.store, seen.path, seen.document) if seen.is_build else None
+        steps = (record.steps() if record else None) or []
+        inputs |= {n: d for step in steps for n, d in named(step["sources"], "file").items()}
+        spellings = {name for name in inputs if os.path.realpath(layout.path(name)) == real}
+        leaf = os.path.basename(file)
+        result.copies += [
+            name
+            for name, value in inputs.items()
+            if os.path.basename(name) == leaf or (value == digest and os.path.getsize(real))
+        ]
+        if spellings:
+            result.is_input = True
+            result.changed = any(inputs[name] != digest for name in spellings)
+            if record and steps:
+                _follow(record, steps, spellings, result)
+            else:
+                readers = [label for label, read in seen.steps() if _reads(read, spellings)]
+                result.steps += [label for label in readers if label == "CMake"]
+                result.units += [label for label in readers if label != "CMake"]
+    for names in (result.units, result.steps, result.artifacts):
+        names[:] = sorted(set(names))
+    copies = sorted(set(result.copies), key=lambda name: (not is_in_project(name), name))
+    result.copies = [] if result.is_input else copies
+    return result
+
+
+def _reads(facts: Facts, names: set[str]) -> bool:
+    return any(f"file:{name}" in facts for name in names)
+
+
+def _follow(record: Record, steps: list[Document], spellings: set[str], result: Reach) -> None:
+    reached, touched = set(), set(spellings)
+    for index, step in enumerate(steps):
+        system = record.store.get_table(step["system"]) or {}
+        directly = _reads(step["sources"], spellings) or _reads(system, spellings)
+        if directly or not touched.isdisjoint(named(step["sources"], "file")):
+            reached.add(index)
+            touched.update(step["outputs"])
+            if step["kind"] == "compile":
+                result.units.append(step_label(step))
+            elif directly:
+                result.steps.append(step_label(step))
+    result.artifacts += [m["target"] for m in record.manifests if reached & set(m["steps"])]
