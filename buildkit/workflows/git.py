@@ -1,0 +1,66 @@
+"""Asks git about the index and about commits. Names are taken literally, whatever is in them."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+
+from buildkit import documents
+from buildkit.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+class Git:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def attempt(self, *arguments: str, given: bytes = b"") -> bytes | None:
+        try:
+            return self.output(*arguments, given=given)
+        except UsageError:
+            return None
+
+    def output(self, *arguments: str, given: bytes = b"") -> bytes:
+        argv = ["git", "--literal-pathspecs", *arguments]
+        subject = f"cannot ask git about {self.folder}"
+        try:
+            done = subprocess.run(argv, cwd=self.folder, input=given, capture_output=True)
+        except OSError as error:
+            raise UsageError(subject, f"git: {error.strerror}", "install git") from None
+        if done.returncode != 0:
+            cause = os.fsdecode(done.stderr).strip().removeprefix("fatal: ")
+            raise UsageError(subject, cause, "run this in a git checkout")
+        return done.stdout
+
+    def line(self, *arguments: str) -> str:
+        return os.fsdecode(self.output(*arguments)).removesuffix("\n")
+
+    def fields(self, *arguments: str) -> list[str]:
+        """For a command with -z."""
+        return os.fsdecode(self.output(*arguments)).split("\0")[:-1]
+
+    def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
+        wanted = "".join(f"{each}\n" for each in set(ids)).encode()
+        data = self.output("cat-file", "--batch", given=wanted) if wanted else b""
+        found, at = {}, 0
+        while at < len(data):
+            start = data.index(b"\n", at) + 1
+            header, at = data[at:start].split(), start
+            if len(header) == 3:
+                found[header[0].decode()] = data[start : start + int(header[2])]
+                at += int(header[2]) + 1
+        return found
+
+    def digests(self, ids: Iterable[str]) -> dict[str, str]:
+        """Our digest of each blob."""
+        return {each: documents.digest_bytes(data) for each, data in self.blobs(ids).items()}
+
+    def untracked(self, names: Iterable[str]) -> set[str]:
+        """Those of `names` that exist, and are neither in the index nor ignored."""
+        wanted = set(names)
+        options = ("ls-files", "-z", "--others", "--exclude-standard", "--")
+        folders = sorted({os.path.dirname(name) or name for name in wanted})
+        return wanted.intersection(self.fields(*options, *folders)) if wanted else set()

@@ -1,0 +1,1 @@
+"""The git hook. All but `install` runs on every commit, and imports little."""
