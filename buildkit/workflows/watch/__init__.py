@@ -1,0 +1,1 @@
+"""Rebuilds on save. File events only wake it up: content decides whether anything changed."""
