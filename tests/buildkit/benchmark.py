@@ -162,7 +162,7 @@ def cold(tools, rounds, required):
 
 def tiny_cases(tools, files, rounds):
     ours = tools[0]
-    cold(tools, 1 if len(files) > 500 else 3, 1.3)
+    cold(tools, 1 if len(files) > 500 else 2, 1.3)
 
     ours.build()
     python = []

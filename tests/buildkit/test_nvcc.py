@@ -12,8 +12,12 @@ import buildkit
 from buildkit.binary import elf, notes
 from buildkit.compile import command as commands
 from buildkit.compile import depfiles, reproducible
+from buildkit.compile.nvcc import same_kernels
 from buildkit.compile.processes import Processes
+from buildkit.compile.runner import Runner
 from buildkit.inputs.layout import Layout
+from buildkit.store.projects import Project
+from buildkit.store.store import Store
 
 SM_80 = ("-gencode", "arch=compute_80,code=sm_80")
 SM_90 = ("-gencode", "arch=compute_90,code=[sm_90,compute_90]")
@@ -133,6 +137,62 @@ def test_a_host_edit_skips_the_optimiser_only_if_the_kernels_are_the_same(projec
 
     project.edit("k.cu", "// here", "square<2><<<1, 1>>>(p, p);")
     assert compile_unit(project, nvcc, *SM_90)["ran"] == ["device compute_90", "ptxas sm_90"]
+
+
+MIXED = """#include <cassert>
+#include <cstdio>
+struct Pair { int first; int second; };
+enum Mode { kLow = 1 };
+constexpr int kThreads = 64;
+__constant__ int table[2] = {1, 2};
+static __device__ int hidden = 5;
+template <int N> __global__ void fill(int* p) { *p = N; }
+template <class F> __global__ void apply(F f, int* p) { *p = f(); }
+__global__ void __launch_bounds__(kThreads) kernel(Pair* p) { p->second = table[p->first] + kLow; }
+void run(int* p) {
+  // start
+  fill<1><<<1, 1>>>(p);
+}
+"""
+# Each edit is made to the text that the one before it left. True: the old PTX must be reused.
+EDITS = [
+    ("// start", 'printf("%p\\n", p);\n\n  // start', True),
+    ("#include <cstdio>", "#include <chrono>\n#include <cstdio>", True),
+    ("// start", "auto t = std::chrono::steady_clock::now();\n(void)t;  // start", True),
+    ("fill<1>", "fill<2>", False),
+    ("{1, 2}", "{1, 3}", False),
+    ("kThreads = 64", "kThreads = 32", False),
+    ("kLow = 1", "kLow = 2", False),
+    ("int first;", "long first;", False),
+    ("// start", "cudaMemcpyToSymbol(hidden, p, 4);  // start", None),
+    ("// start", "apply<<<1, 1>>>([] __device__() { return 3; }, p);  // start", False),
+    ("return 3", "return 4", False),
+    ("apply<<<", "(void)[] __device__() { return 0; }; apply<<<", False),  # It is renumbered.
+    ("*p = N;", "assert(p); *p = N;", False),
+    ("struct Pair", "\nstruct Pair", False),  # The assertion's line number moves.
+]
+
+
+@pytest.mark.slow
+def test_the_object_is_nvccs_whether_or_not_the_optimiser_ran(project, nvcc, monkeypatch):
+    monkeypatch.setattr(same_kernels, "_WORTH_ASKING", 0)
+    root, store = str(project.root), Store(str(project.store))
+    store.create()
+    runner = Runner(Project(root, store), Layout(root), project.env)
+    project.write({"k.cu": MIXED})
+    flags = ["-arch=sm_80", "--extended-lambda", "-w", "-g", "-c", "k.cu", "-o", "k.o"]
+    command = commands.parse([nvcc, *flags], root)
+    added = reproducible.flags_for(command, runner.layout, runner.compiler(command))
+    runner.run(command)
+    for old, new, must_reuse in EDITS:
+        project.edit("k.cu", old, new)
+        event = runner.run(command).event
+        assert event.succeeded, event.stderr
+        reused = next(stored for name, *_, stored in event.passes if name == "device compute_80")
+        assert must_reuse in (None, reused), new
+        ours = sections(project.root / "k.o")
+        project.call(nvcc, *added, *flags)
+        assert ours == sections(project.root / "k.o"), new
 
 
 def test_an_edit_that_changes_the_module_id_gives_nvccs_own_object(kernel, nvcc):
