@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 
 class BuildkitError(Exception):
     """Something could not be done. `status` is the exit status that a command gives for it."""
@@ -54,3 +60,19 @@ def suggestion(word: str, choices: list[str]) -> str:
 def printable(text: str) -> str:
     """`text` with the characters that a terminal would act on spelled out."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def exit_status(action: Callable[[], int], prefix: str = "") -> int:
+    """Runs a command's body. This is the one place where an exception becomes a message."""
+    try:
+        return action()
+    except KeyboardInterrupt:
+        print(f"{prefix}interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        sys.stdout = None  # Python would otherwise complain again when it flushes at exit.
+        return 141
+    except (BuildkitError, OSError) as raised:
+        error = from_os_error(raised) if isinstance(raised, OSError) else raised
+        print(f"{prefix}error: {printable(str(error))}", file=sys.stderr)
+        return error.status

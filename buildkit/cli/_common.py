@@ -15,7 +15,11 @@ from buildkit.store.projects import Project
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 jobs_option = click.option(
-    "-j", "--jobs", type=click.IntRange(1), help="Steps to run at once. [default: the cores]"
+    "-j",
+    "--jobs",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Steps to run at once. [default: the cores]",
 )
 
 

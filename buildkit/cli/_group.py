@@ -8,6 +8,7 @@ import os
 import click
 
 from buildkit import __version__
+from buildkit.errors import UsageError, suggestion
 
 
 class _Commands(click.Group):
@@ -18,7 +19,10 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
-            return None
+            if ctx.resilient_parsing or cmd_name.startswith("-"):
+                return None
+            fix = suggestion(cmd_name, self.list_commands(ctx))
+            raise UsageError(f"there is no command {cmd_name}", "buildkit does not have it", fix)
         plain = os.path.exists(f"{os.path.dirname(__file__)}/{cmd_name}.py")
         module = importlib.import_module(f"buildkit.cli.{cmd_name}{'' if plain else '_'}")
         command: click.Command = module.command

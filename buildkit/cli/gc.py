@@ -44,7 +44,4 @@ def command(max_size: str | None, max_age: str, dry_run: bool, as_json: bool) ->
         echo_json({"dry_run": dry_run, "freed": freed, "size": done.after, "removed": done.removed})
     else:
         verb = "would free" if dry_run else "freed"
-        click.echo(
-            f"{verb} {freed / 2**20:.1f} MiB in {len(done.removed)} entries, "
-            f"leaving {done.after / 2**20:.1f} MiB"
-        )
+        click.echo(f"{verb} {freed / 2**20:.1f} MiB, leaving {done.after / 2**20:.1f} MiB")

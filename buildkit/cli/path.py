@@ -17,7 +17,7 @@ from buildkit.inputs.settings import Options
 @click.argument("target", shell_complete=_completion.targets)
 @json_option
 def command(target: str, as_json: bool) -> None:
-    """Print the stored file of TARGET, if it still matches the sources.
+    """Print TARGET's stored file, if it matches the sources.
 
     \b
     Example:

@@ -15,7 +15,7 @@ from buildkit.inputs.settings import Options
 @jobs_option
 @json_option
 def command(options: Options, jobs: int | None, as_json: bool) -> int:
-    """Build again from nothing, and compare the bytes with the usual build's.
+    """Rebuild from nothing, and compare the bytes.
 
     This finds what cannot be tracked, such as the clock and the network.
 

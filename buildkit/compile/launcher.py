@@ -18,7 +18,7 @@ from buildkit import documents
 from buildkit.compile import command as commands
 from buildkit.compile.cache import Step
 from buildkit.compile.runner import Runner
-from buildkit.errors import BuildkitError, UsageError, from_os_error
+from buildkit.errors import UsageError, exit_status
 from buildkit.inputs.environment import which
 from buildkit.inputs.layout import Layout, is_within
 from buildkit.inputs.recorder import INSIDE
@@ -95,11 +95,4 @@ def launch(argv: list[str]) -> int:
 
 
 def main() -> int:
-    try:
-        return launch(sys.argv[1:])
-    except KeyboardInterrupt:
-        return 130
-    except (BuildkitError, OSError) as raised:
-        error = from_os_error(raised) if isinstance(raised, OSError) else raised
-        print(f"buildkit: error: {error}", file=sys.stderr)
-        return error.status
+    return exit_status(lambda: launch(sys.argv[1:]), "buildkit: ")
