@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     Document = dict[str, Any]
+else:
+    Document = dict
 
 
 _CACHE_VERSION = b"1 "  # Raise it when any cache changes shape.

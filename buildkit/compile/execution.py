@@ -110,6 +110,10 @@ class Execution:
             self.runner.environment.get(f"NVCC_{x}_FLAGS", "") for x in ("PREPEND", "APPEND")
         ]
         flags = " ".join([*command.arguments, *(appended if command.family == NVCC else ())])
+        for name, digest in seen.programs.items():  # A wrapper script may add flags of its own.
+            flags += " " + os.fsdecode(
+                self.runner.observer.nature(self.layout.path(name), digest)[1]
+            )
         needed = []
         if "=native" in flags or " native" in flags:
             needed += ["host:cpu", "host:gpu"] if command.family == NVCC else ["host:cpu"]

@@ -14,8 +14,8 @@ from buildkit.inputs.recorder import INSIDE
 
 # These put the absolute folder into the object in a form that no flag mends and no search finds.
 _EMBEDS_FOLDER = re.compile(
-    r"(?:^|[ ,=])(?:-lineinfo|--generate-line-info|-G|--device-debug|--coverage|-gz|-gz=\w+"
-    r"|-fprofile-\S+|-dlto|-lto|--dlink-time-opt)(?:$|[ ,])|\blto_\d"
+    r"(?:^|[\s,=])(?:-lineinfo|--generate-line-info|-G|--device-debug|--coverage|-gz|-gz=\w+"
+    r"|-fprofile-\S+|-dlto|-lto|--dlink-time-opt)(?:$|[\s,])|\blto_\d"
 )
 _UNQUOTABLE = re.compile(r"""[,"'`$\\=\n]""")  # nvcc splits its options, then calls a shell.
 

@@ -127,7 +127,9 @@ def test_another_tool_behind_the_same_path_compiles_again(project, tmp_path):
     env = {"CC": tools / "gcc", "PATH": f"{tools}:{project.env['PATH']}"}
     for value, compiled in [(1, ["main.c"]), (2, ["main.c"]), (1, [])]:
         install("gcc", f'exec {GCC} -DVALUE=$(({value} + ${{offset:-0}})) "$@"')
-        assert project.build(env=env)["compiled"] == compiled
+        built = project.build(env=env)
+        assert built["compiled"] == compiled
+        assert value == 1 or f"{tools}/gcc changed" in built["stderr"]
         assert project.output(env=env) == str(value)
     assert project.output(env=env | {"offset": 5}) == "6"
 

@@ -198,6 +198,8 @@ class Build:
     def configured(self) -> Configuration:
         if reasons := self.reasons_to_configure():
             configurer = Configurer(self.runner, self.tree, self.request)
+            if self.tree.configuration:
+                self.reporter.remark(f"CMake runs again: {describe(reasons, 3)}")
             self.reporter.started("configure", self.request.profile)
             event = configurer.run().event
             event.reasons = reasons

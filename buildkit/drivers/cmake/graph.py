@@ -50,7 +50,9 @@ def _blocks(path: str) -> Iterable[tuple[str, dict[str, str]]]:
     return blocks
 
 
-class _Reader:
+class Reader:
+    """Reads any Ninja tree: its edges, not yet ordered, and the inputs that each declares."""
+
     def __init__(self, tree: str) -> None:
         self.tree = tree
         self.variables: dict[str, str] = {}
@@ -109,15 +111,8 @@ class _Reader:
         )
 
 
-def read_edges(tree: str) -> tuple[list[Edge], list[list[str]]]:
-    """The edges of any Ninja tree, not yet ordered, and the inputs that each declares."""
-    reader = _Reader(tree)
-    reader.read("build.ninja")
-    return reader.graph["edges"], reader.inputs
-
-
 def read_graph(tree: str) -> Graph:
-    reader = _Reader(tree)
+    reader = Reader(tree)
     reader.read("build.ninja")
     if reader.dynamic:
         raise BuildFailed(
