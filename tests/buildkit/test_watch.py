@@ -100,6 +100,13 @@ def test_watch_follows_every_kind_of_change_and_nothing_else(hello, watch):
     assert watching.is_quiet() and watching.wake_ups() - before <= 4
 
 
+def wait_for(path):
+    deadline = time.monotonic() + 60
+    while not (path.exists() and path.read_text()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
@@ -122,10 +129,7 @@ def test_an_overtaken_build_is_dropped_and_the_command_restarted(hello, watch):
     watching = watch(hello, "--", "sh", "-c", "echo serving $(app) $$; exec sleep 200")
     first = watching.until("serving 1").split()[-1]
     hello.edit("b/value.h", "1", "2")
-    deadline = time.monotonic() + 60
-    while not (pid_file.exists() and pid_file.read_text()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_for(pid_file)
     assert is_running(first)
     hello.edit("b/value.h", "2", "3")
     said = watching.until("serving")
@@ -135,3 +139,22 @@ def test_an_overtaken_build_is_dropped_and_the_command_restarted(hello, watch):
 
     watching.process.send_signal(signal.SIGINT)
     assert watching.process.wait(timeout=30) == 130 and not is_running(said.split()[-1])
+
+
+def test_a_first_build_is_dropped_too_and_a_failing_one_does_not_feed_itself(hello, watch):
+    hello.write(
+        {
+            "step.sh": '#!/bin/sh\ncd "$1"\necho "// $$" > made.h\necho $$ >> steps.log\n'
+            "grep -q 1 b/value.h && exec sleep 200\ngrep -q 3 b/value.h\n"
+        }
+    )
+    with open(hello.root / "CMakeLists.txt", "a") as file:
+        file.write("add_custom_target(step ALL ${CMAKE_SOURCE_DIR}/step.sh ${CMAKE_SOURCE_DIR})\n")
+    watching = watch(hello, "--", "app")
+    wait_for(hello.root / "steps.log")
+    hello.edit("b/value.h", "1", "2")
+    said = watching.until("watch: the build failed")
+    assert "b/value.h changed; dropping" in said and said.count("dropping") == 1
+    assert watching.is_quiet()
+    hello.edit("b/value.h", "2", "3")
+    watching.until("3")

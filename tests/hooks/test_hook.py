@@ -118,6 +118,8 @@ def test_a_project_in_a_subfolder_with_a_header_beside_it(project):
     )
     start_repository(project).buildkit("hook", "install")
     project.call("sh", "-c", 'cd native && "$0" -m buildkit build', sys.executable)
+    project.write({"example/CMakeLists.txt": "", "example/never_built.c": ""})
+    commit(project, ".")
     project.write({"common/a.h": "int b;\n"})
     assert "run `buildkit build` in native" in commit(project, ".", status=1)
 

@@ -15,13 +15,12 @@ from buildkit.inputs.facts import Snapshot, named
 from buildkit.inputs.layout import Layout, is_within
 from buildkit.store.projects import Project
 from buildkit.workflows.hook.index import Index
+from buildkit.workflows.native_files import NATIVE, SOURCES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from buildkit.inputs.facts import Facts
 
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".s", ".S")
-NATIVE = (*_SOURCES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".cmake", "CMakeLists.txt")
 _MOST_CONSULTED = 100
 
 
@@ -108,7 +107,7 @@ class StagedInputs:
             missed = latest.sources.get("absent:" + ("/".join(parts[:at]) or "."), "")
             if part in missed.split("/") and (part == leaf or name.endswith(NATIVE)):
                 return "is new, where the latest build looked for it in vain"
-        if name.endswith(_SOURCES) and listing in latest.sources:
+        if name.endswith(SOURCES) and listing in latest.sources:
             now = Snapshot(self.layout, self.project.digests)
             if not now.holds({listing: latest.sources[listing]}):
                 return "is new, in a folder that the build lists"

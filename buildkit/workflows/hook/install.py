@@ -10,6 +10,7 @@ import sys
 import buildkit
 from buildkit import documents
 from buildkit.errors import BuildkitError
+from buildkit.store.store import Store
 from buildkit.workflows.git import Git
 
 _MARK = "# Written by `buildkit hook install`; `buildkit hook uninstall` undoes it."
@@ -22,7 +23,7 @@ _SCRIPT = """#!/bin/sh
 {mark}
 kept="$(dirname "$0")/pre-commit{suffix}"
 if [ -x "$kept" ]; then {run_kept} || exit; fi
-python={python}
+{store}python={python}
 home={home}
 if [ -x "$python" ] && [ -d "$home/buildkit" ]; then
   exec "$python" -IS -c {start} "$home"
@@ -69,7 +70,11 @@ def install(path: str) -> str | None:
                 "merge the two, or remove one",
             )
         os.rename(path, kept)
+    # An editor that commits may not have the shell's variables.
+    usual = f"BUILDKIT_STORE={shlex.quote(Store().folder)}"
+    store = f'[ -n "$BUILDKIT_STORE" ] || export {usual}\n' if os.getenv("BUILDKIT_STORE") else ""
     script = _SCRIPT.format(
+        store=store,
         mark=_MARK,
         suffix=_KEPT,
         run_kept=_how_to_run(_text_of(kept)),

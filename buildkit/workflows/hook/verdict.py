@@ -6,15 +6,16 @@ import os
 import sys
 
 from buildkit import documents
-from buildkit.errors import BuildkitError, from_os_error, printable
+from buildkit.errors import BuildkitError, exit_status, printable
 from buildkit.inputs import settings
 from buildkit.inputs.layout import is_within
 from buildkit.store import projects
 from buildkit.store.projects import Project
 from buildkit.store.store import Store
 from buildkit.workflows.hook.index import Index
-from buildkit.workflows.hook.inputs import NATIVE, Objection, StagedInputs
+from buildkit.workflows.hook.inputs import Objection, StagedInputs
 from buildkit.workflows.hook.products import added_products
+from buildkit.workflows.native_files import NATIVE
 
 _MOST_LISTED = 20
 
@@ -38,8 +39,9 @@ def objections() -> list[Objection]:
     index = Index()
     found: dict[str, Objection] = {}
     vendored: set[str] = set()
-    for project in _projects(index) if index.changes else ():
-        staged = StagedInputs(index, project)
+    every = [StagedInputs(index, project) for project in _projects(index)] if index.changes else []
+    # Beside a project that is built, a CMake folder that never was is an example or a part of it.
+    for staged in [each for each in every if each.history.lines] or every:
         found = {each.file: each for each in staged.objections()} | found
         vendored |= staged.read_as_staged
     for name, what in added_products(index).items():
@@ -57,15 +59,11 @@ def describe(found: list[Objection]) -> str:
     return printable(f"error: {BuildkitError('buildkit stopped this commit', cause, fix)}")
 
 
-def main() -> int:
-    try:
-        found = objections()
-    except KeyboardInterrupt:
-        return 130
-    except (BuildkitError, OSError) as raised:
-        error = from_os_error(raised) if isinstance(raised, OSError) else raised
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        return error.status
-    if found:
+def _judge() -> int:
+    if found := objections():
         print(describe(found), file=sys.stderr)
     return int(bool(found))
+
+
+def main() -> int:
+    return exit_status(_judge)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from buildkit.inputs.facts import CHANGING, Facts, Reason, Snapshot, named
 from buildkit.inputs.layout import Layout, is_within
 from buildkit.store.projects import Project, Record
-from buildkit.workflows.hook.inputs import NATIVE
+from buildkit.workflows.native_files import NATIVE, own_files
 
 _NEVER_INPUTS = re.compile(
     r"/(?:\.git|\.buildkit|__pycache__)(?:/|$)|/(?:4913|\.#[^/]*|#[^/]*#)$|(?:~|\.sw[a-px])$"
@@ -27,6 +28,8 @@ class Changes:
         self.complete = False
         self._during_build: set[str] = set()
         self._guessed: dict[str, str | None] = {}
+        self._restarts: Counter[str] = Counter()
+        self._sources = {path for path in own_files(project.root) if path.endswith(NATIVE)}
         if record := project.last_record():
             self._learn(record)
             self.complete = False
@@ -80,9 +83,12 @@ class Changes:
     def build_succeeded(self, record: Record) -> None:
         self._learn(record)
         self._guessed.clear()
+        self._restarts.clear()
 
     def build_failed(self, files_with_errors: Iterable[str]) -> None:
         self.complete, now = False, self._now()
+        for fact in self.facts.keys() & {f"file:{name}" for name in self.made}:
+            self.facts[fact] = now.value(fact)
         for path in filter(os.path.isabs, files_with_errors):
             name = self.layout.name(path)
             if self.may_matter(path) and not name.startswith(_DISTRIBUTION):
@@ -93,21 +99,28 @@ class Changes:
         if building:
             found = [reason for reason in found if reason.subject not in self.made]
             self._during_build |= paths
-        return found or ([] if self.complete else self._guesses(paths, building))
+        if found or self.complete:
+            return found
+        guessed = self._overtaking(paths) if building else self._after_failure(paths)
+        return [Reason("changed", self.layout.name(path)) for path in sorted(guessed)]
 
-    def _guesses(self, paths: set[str], building: bool) -> list[Reason]:
-        found = []
-        for path in sorted(paths):
-            name, digest = self.layout.name(path), self.project.digests.file(path)
-            if f"file:{name}" in self.facts or name in self.made:
-                continue
-            if building:
-                # Only once, in case it is the build itself that writes the file.
-                counts = name.endswith(NATIVE) and path not in self._guessed
-            else:
-                ours = path in self._during_build and not name.endswith(NATIVE)
-                near = name.endswith(NATIVE) or is_within(path, self.project.root)
-                counts = near and not ours and self._guessed.get(path, "") != digest
-            self._guessed[path] = digest
-            found += [Reason("changed" if digest else "removed", name)] if counts else []
-        return found
+    def _overtaking(self, paths: set[str]) -> list[str]:
+        """A source that was there before. Only so often, in case the build itself rewrites it."""
+        edited = [p for p in paths & self._sources if self._is_new(p) and self._restarts[p] < 3]
+        self._restarts.update(edited)
+        return edited
+
+    def _after_failure(self, paths: set[str]) -> list[str]:
+        # A source that appeared during the build may have come too late for it, or from it.
+        late = [p for p in self._during_build - self._restarts.keys() if p.endswith(NATIVE)]
+        self._restarts.update(late)
+        near = (p for p in paths if p.endswith(NATIVE) or is_within(p, self.project.root))
+        others = [p for p in near if p in self._sources or p not in self._during_build]
+        self._sources.update(path for path in others if path.endswith(NATIVE))
+        return [path for path in {*late, *others} if self._is_new(path)]
+
+    def _is_new(self, path: str) -> bool:
+        """Whether a file has other content than when we last looked."""
+        name, digest = self.layout.name(path), self.project.digests.file(path)
+        before, self._guessed[path] = self._guessed.get(path, ""), digest
+        return before != digest and name not in self.made
