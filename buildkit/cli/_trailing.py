@@ -8,6 +8,8 @@ import click
 class WithTrailingCommand(click.Command):
     """Passes what follows the first `--` to the callback, as `argv`."""
 
+    usage = "-- COMMAND..."
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         at = args.index("--") if "--" in args else len(args)
         rest = super().parse_args(ctx, args[:at])
@@ -15,4 +17,8 @@ class WithTrailingCommand(click.Command):
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
+        return [*super().collect_usage_pieces(ctx), self.usage]
+
+
+class WithOptionalTrailingCommand(WithTrailingCommand):
+    usage = "[-- COMMAND...]"

@@ -48,8 +48,22 @@ def _text(results: list[dict[str, Any]], timed: bool) -> str:
 
 @click.command("compare", cls=WithTrailingCommand)
 @click.argument("builds", nargs=-1, metavar="A B...", shell_complete=_completion.builds)
-@click.option("--runs", type=click.IntRange(3), default=15, help="For each build. [default: 15]")
-@click.option("--warmup", type=click.IntRange(0), default=1, help="Runs not counted. [default: 1]")
+@click.option(
+    "--runs",
+    type=click.IntRange(3),
+    default=15,
+    metavar="N",
+    show_default=True,
+    help="Runs of each build.",
+)
+@click.option(
+    "--warmup",
+    type=click.IntRange(0),
+    default=1,
+    metavar="N",
+    show_default=True,
+    help="Runs before those.",
+)
 @click.option("--metric", metavar="REGEX", help="Compare a number in the output, not the time.")
 @json_option
 def command(

@@ -24,7 +24,15 @@ def _text(build: dict[str, Any]) -> str:
 
 @click.command("log")
 @click.argument("build", required=False, shell_complete=_completion.builds)
-@click.option("-n", "most", type=click.IntRange(1), default=20, help="How many. [default: 20]")
+@click.option(
+    "-n",
+    "most",
+    type=click.IntRange(1),
+    default=20,
+    metavar="N",
+    show_default=True,
+    help="How many.",
+)
 @click.option("--label", metavar="NAME", help="Give BUILD, or the last build, this name.")
 @click.option("--unlabel", metavar="NAME", help="Remove a label.")
 @json_option

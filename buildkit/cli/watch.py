@@ -6,19 +6,19 @@ import sys
 import click
 
 from buildkit.cli._common import build_options, current_project, jobs_option
-from buildkit.cli._trailing import WithTrailingCommand
+from buildkit.cli._trailing import WithOptionalTrailingCommand
 from buildkit.drivers.cmake.configure import source_folder
 from buildkit.errors import printable
 from buildkit.inputs.settings import Options
 
 
-@click.command("watch", cls=WithTrailingCommand)
+@click.command("watch", cls=WithOptionalTrailingCommand)
 @build_options
 @jobs_option
 def command(options: Options, jobs: int | None, argv: list[str]) -> None:
     """Rebuild on every save, then run or restart a command.
 
-    COMMAND is optional. In it, a target's name as the first word, or {TARGET} anywhere, is the
+    In COMMAND, a target's name as the first word, or {TARGET} anywhere, is the
     file just built.
 
     \b

@@ -84,13 +84,15 @@ def find(project: Project, name: str) -> Record:
     if not found and name in labels:
         raise UsageError(subject, "the build with that label is gone from the store", listed)
     commits = Commits(project)
-    if not found and (commit := commits.resolve(name)):
+    if not found and (commit := commits.resolve(name.removesuffix("+"))):
         records = newest_first(project)
-        found = [record for record in records if commits.has_sources_of(commit, record)]
-        found = found or [record for record in records if record.document["commit"] == commit]
+        on_top = [r for r in records if r.document["commit"] == commit and commits.of(r)[1]]
+        exact = (record for record in records if commits.has_sources_of(commit, record))
+        found = on_top if name.endswith("+") else list(exact)
         if not found:
-            cause = "no stored build was made from that commit"
-            raise UsageError(subject, cause, "check it out and run `buildkit build`")
+            cause = "no stored build was made from just the files of that commit"
+            other = f", or say {name}+ for one with changes on top" if on_top else ""
+            raise UsageError(subject, cause, f"check it out and run `buildkit build`{other}")
         as_last = [r for r in found if last and r.document["request"] == last.document["request"]]
         found = as_last or found
     if not found:

@@ -52,7 +52,7 @@ def test_a_build_goes_by_label_id_fingerprint_and_commit(hello):
     for name in ("base", "HEAD~1", commits[1][:7], first["fingerprints"]["app"][:8]):
         assert named(name) == first["build"]
     assert named("HEAD") == named(second["build"][:6]) == second["build"]
-    assert named("last") == third["build"]
+    assert named("last") == named("HEAD+") == third["build"]
     hello.buildkit("log", "HEAD", "--label", "base")
     assert named("base") == second["build"]
     assert "did you mean base?" in hello.buildkit("log", "bsae", status=2).stderr
