@@ -95,7 +95,7 @@ class Reporter:
         error = _first_error(diagnostics.of_step(first))
         fix = [*_wrapped((error and error.explanation) or "correct that and build again"), log]
         cause_lines = [error.headline(), *error.excerpt()] if error else [_unparsed_cause(first)]
-        if error and (more := error.context + error.notes):
+        if error and (more := list(map(short_path, error.context + error.notes))):
             if 1 + len(cause_lines) + len(more) + len(fix) <= _LAST_LINES:
                 cause_lines += [_INDENT + line.strip() for line in more]
             else:
@@ -161,7 +161,8 @@ class Progress(Reporter):
         if each.severity == TEXT:
             self.show(each.message)
             return
-        lines = [*each.context, each.headline(), *each.excerpt(), *each.notes]
+        before, after = (map(short_path, lines) for lines in (each.context, each.notes))
+        lines = [*before, each.headline(), *each.excerpt(), *after]
         if each.explanation:
             lines.append("  fix:   " + f"\n{_INDENT}".join(_wrapped(each.explanation)))
         self.show("\n".join(lines), each.severity)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
 
 ERROR, WARNING = "error", "warning"
 TEXT = "text"  # Output that is no diagnostic that we know. Its `message` is the line as it was.
 
 
-def short_path(path: str) -> str:
-    """Relative to the current folder, if it lies in there."""
+def short_path(text: str) -> str:
+    """A path, or a line that has some, made relative to the current folder where it lies there."""
     try:
-        return path.removeprefix(os.getcwd().rstrip("/") + "/")
+        here = os.getcwd()
     except OSError:
-        return path
+        return text
+    return re.sub(rf"(?<!\S){re.escape(here)}/", "", text)
 
 
 @dataclass
