@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+from hashlib import sha256
+
 from buildkit.binary.elf import Elf
 
 _SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _MAGIC = 0xBA55ED50
+_ENTRY = "H2xIQ8xHHI8xQ"
 _PREFIXES = {1: "compute", 2: "sm", 8: "lto"}
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
 
-def architectures(binary: Elf) -> set[str]:
-    """Names such as sm_90a (machine code), compute_80 (PTX) and lto_80."""
-    found = set()
+class Image:
+    """The code for one architecture. `name` is as sm_90a (machine code), compute_80 (PTX) or
+    lto_80. For PTX, `version` is that of the language."""
+
+    __slots__ = ("name", "offset", "size", "version")
+
+    def __init__(self, name: str, version: tuple[int, int], offset: int, size: int) -> None:
+        self.name, self.version, self.offset, self.size = name, version, offset, size
+
+
+def containers(binary: Elf) -> list[list[Image]]:
+    """The images of each unit. The driver must find one that it can use in every container."""
+    found = []
     for section in binary.sections:
         if section.name not in _SECTIONS:
             continue
@@ -23,13 +36,26 @@ def architectures(binary: Elf) -> set[str]:
                 at += 8  # Padding between the containers of two units.
                 continue
             entry, at = at + header_size, at + header_size + size
+            images = []
             while entry + 48 <= min(at, end):
-                kind, entry_header, payload, number, flags = binary.unpack("H2xIQ12xI8xQ", entry)
+                kind, head, payload, minor, major, number, flags = binary.unpack(_ENTRY, entry)
                 if kind in _PREFIXES:
                     suffix = "".join(text for bit, text in _SUFFIXES.items() if flags & bit)
-                    found.add(f"{_PREFIXES[kind]}_{number}{suffix}")
-                entry += max(entry_header + payload, 48)
+                    name = f"{_PREFIXES[kind]}_{number}{suffix}"
+                    images.append(Image(name, (major, minor), entry + head, payload))
+                entry += max(head + payload, 48)
+            found.append(images)
     return found
+
+
+def architectures(binary: Elf) -> set[str]:
+    return {image.name for images in containers(binary) for image in images}
+
+
+def payloads(binary: Elf) -> set[bytes]:
+    """A digest of each image's code."""
+    images = (image for images in containers(binary) for image in images)
+    return {sha256(binary.read(image.offset, image.size)).digest() for image in images}
 
 
 def in_order(names: set[str]) -> list[str]:

@@ -4,24 +4,50 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from buildkit.freshness.stamps import STALE, UNKNOWN, state_of
-from buildkit.inputs.facts import Reason, describe
+ERROR, WARNING, NOTE = "error", "warning", "note"
+
+# Codes are part of the interface: add to them, and never rename one.
+CODES = {
+    "stale": "A library, object or program does not match its sources",
+    "unknown": "There is no evidence that a binary matches its sources",
+    "unlinked-copy": "A copy of a library is in no program",
+    "copies": "Programs hold different copies of one library",
+    "duplicate-symbol": "Two archives of a link define one symbol",
+    "repeated-member": "An archive holds two members of one name",
+    "unwatched-input": "The build tool does not watch a file that is compiled",
+    "unused-copy": "A copy of the sources is not the one that is compiled",
+    "wrong-library": "The loader picks another file than the project's library",
+    "missing-library": "The loader cannot find a library",
+    "wrong-module": "Python imports another file than the latest build",
+    "replaced-binary": "A process runs a binary that has since been replaced",
+    "no-cuda": "The project has CUDA sources and the program has none of them",
+    "no-kernel-image": "A binary has no code that the GPU can run",
+    "needs-jit": "The driver must compile PTX before the kernels run",
+    "old-driver": "The driver is older than the toolkit needs",
+    "unsupported-compiler": "nvcc does not accept the host compiler",
+    "unreadable": "A file was skipped",
+}
 
 
 @dataclass(frozen=True)
 class Finding:
     code: str
-    severity: str  # error, warning or note.
+    severity: str
     path: str
     message: str
     fix: str
+    evidence: list[str] = field(default_factory=list)  # Details, one to a line.
 
 
 @dataclass(frozen=True)
 class Library:
+    """Any binary that was judged, a program included."""
+
     path: str
     state: str  # fresh, stale or unknown.
-    linked_into: list[str] = field(default_factory=list)
+    linked_into: list[str]
+    kind: str
+    fingerprint: str | None
 
 
 @dataclass
@@ -29,9 +55,6 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     libraries: list[Library] = field(default_factory=list)
 
-    def add_binary(self, path: str, reasons: list[Reason], fix: str) -> None:
-        state = state_of(reasons)
-        self.libraries.append(Library(path, state))
-        if state in (STALE, UNKNOWN):
-            severity = "error" if state == STALE else "warning"
-            self.findings.append(Finding(state, severity, path, describe(reasons), fix))
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == ERROR]

@@ -1,0 +1,1 @@
+"""One file for each check. Its `check(judge)` yields findings and changes nothing."""

@@ -1,0 +1,48 @@
+"""Several copies of one library: which is in which program, and which in none."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from buildkit.doctor.findings import NOTE, Finding
+from buildkit.doctor.judge import Judge
+from buildkit.doctor.model import ARCHIVE, SHARED, Item, shown
+from buildkit.drivers.foreign.files import files_under
+
+
+def _size(item: Item) -> str:
+    """Of all that the build script left with it."""
+    paths = files_under(item.script.out) if item.script else [item.binary.path]
+    size = float(sum(os.lstat(path).st_size for path in paths))
+    for unit in ("KiB", "MiB", "GiB"):
+        if (size := size / 1024) < 1024 or unit == "GiB":
+            break
+    return f"{size:.1f} {unit}"
+
+
+def _whereabouts(judge: Judge, item: Item) -> str:
+    programs = ", ".join(shown(each.path) for each in judge.links.programs_with(item))
+    return f"{shown(item.path)} is in {programs or 'no program'}"
+
+
+def check(judge: Judge) -> Iterator[Finding]:
+    by_name: dict[str, list[Item]] = {}
+    for item in judge.listed:
+        if item.kind in (ARCHIVE, SHARED):
+            by_name.setdefault(item.name, []).append(item)
+    for name, copies in by_name.items():
+        linked = [item for item in copies if judge.links.programs_with(item)]
+        where = [_whereabouts(judge, item) for item in linked]
+        for item in copies:
+            if item not in linked and (not item.in_use if item.script else linked):
+                features = ", ".join(item.script.features) or "none" if item.script else ""
+                origin = f"; features: {features}" if features else ""
+                message = f"this copy ({_size(item)}{origin}) is in no program"
+                fix = "buildkit doctor --fix" if item.script else "remove it if nothing needs it"
+                yield Finding("unlinked-copy", NOTE, item.path, message, fix, where)
+        profiles = {item.build.folder for item in linked}
+        if len(linked) > len(profiles) and len({item.content for item in linked}) > 1:
+            message = f"programs of one build hold different copies of {name}"
+            fix = "build the programs with one command if they should agree"
+            yield Finding("copies", NOTE, linked[0].path, message, fix, where)

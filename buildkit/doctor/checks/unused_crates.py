@@ -1,0 +1,105 @@
+"""Vendored or patched-in crates that Cargo.lock does not use, so that edits to them do nothing."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
+from buildkit.doctor.judge import Judge
+from buildkit.doctor.model import shell, shown
+from buildkit.drivers.foreign import cargo
+from buildkit.drivers.foreign.files import C_FAMILY, files_under, modified, text_of
+from buildkit.inputs.layout import is_within
+
+
+def _toml(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text_of(path))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _tables(value: object) -> list[dict[str, Any]]:
+    found = list(value.values()) if isinstance(value, dict) else value
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
+def _vendor_folders(folder: str) -> Iterator[str]:
+    """Those that cargo's configuration puts in a registry's place."""
+    while folder != "/":
+        for name in ("config.toml", "config"):
+            for source in _tables(_toml(f"{folder}/.cargo/{name}").get("source")):
+                if "directory" in source:
+                    yield os.path.realpath(os.path.join(folder, str(source["directory"])))
+        folder = os.path.dirname(folder)
+
+
+def _compiled_copy(judge: Judge, workspace: str, name: str) -> str | None:
+    targets = (target for target in judge.survey.targets.values() if target.root == workspace)
+    units = [unit for target in targets for unit in target.units if unit.package == name]
+    latest = sorted(units, key=lambda unit: -unit.started)
+    return next((unit.package_folder for unit in latest if unit.package_folder), None)
+
+
+def _edits(copy: str, compiled: str) -> list[str]:
+    edited = []
+    for path in files_under(copy):
+        twin = compiled + path[len(copy) :]
+        with suppress(OSError):
+            if path.endswith((*C_FAMILY, ".rs")) and not filecmp.cmp(path, twin, shallow=False):
+                edited += [path] if modified(path) > modified(twin) else []
+    return edited
+
+
+def _unused(judge: Judge, workspace: str, manifests: list[str]) -> Iterator[Finding]:
+    lock = _toml(f"{workspace}/Cargo.lock")
+    packages = _tables(lock.get("package"))
+    patches = lock["patch"].get("unused") if isinstance(lock.get("patch"), dict) else None
+    unused_patches = [each.get("name") for each in _tables(patches)]
+    vendored = list(_vendor_folders(workspace))
+    for manifest in manifests:
+        copy, package = os.path.dirname(manifest), _toml(manifest).get("package")
+        name = package.get("name") if isinstance(package, dict) else None
+        locked = [each for each in packages if each.get("name") == name]
+        if not isinstance(name, str) or not locked or any(is_within(copy, v) for v in vendored):
+            continue
+        compiled = _compiled_copy(judge, workspace, name)
+        is_local = any("source" not in each for each in locked)
+        if is_local and (compiled is None or len(locked) > 1 or os.path.samefile(compiled, copy)):
+            continue
+        edited = _edits(copy, compiled) if compiled and compiled != copy else []
+        origin = shown(compiled) if compiled and is_local else str(locked[0].get("source"))
+        place = os.path.relpath(copy, workspace)
+        message = f"this copy of {name} is not compiled: Cargo.lock takes it from {origin}"
+        fix = f'add {name} = {{ path = "{place}" }} under [patch.crates-io]'
+        if is_local:
+            fix = f"edit {origin}, or point the dependency's path at this copy"
+        elif name in unused_patches:
+            message = f"the [patch] for {name} is not used: Cargo.lock takes it from {origin}"
+            fix = f"give it a version that fits, then run {shell('cargo', 'update', '-p', name)}"
+        if edited:
+            message += f", so the edit to {shown(edited[0])} does nothing"
+        severity = ERROR if edited else WARNING if name in unused_patches or not compiled else NOTE
+        yield Finding("unused-copy", severity, copy, message, fix, [shown(p) for p in edited[1:]])
+
+
+def check(judge: Judge) -> Iterator[Finding]:
+    for root in judge.survey.roots:
+        manifests = judge.survey.sources(root).by_name.get("Cargo.toml", [])
+        workspaces = {t.root for t in judge.survey.targets.values()} | {
+            cargo.workspace_around(root)
+        }
+        for workspace in sorted(filter(None, workspaces)):
+            inside = [path for path in manifests if is_within(path, workspace)]
+            outside = [
+                os.path.normpath(f"{workspace}/{entry['path']}/Cargo.toml")
+                for registry in _tables(_toml(f"{workspace}/Cargo.toml").get("patch"))
+                for entry in _tables(registry)
+                if "path" in entry
+            ]
+            yield from _unused(judge, workspace, sorted({*inside, *outside}))

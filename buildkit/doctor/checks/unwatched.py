@@ -1,0 +1,77 @@
+"""Files that are compiled, and whose edits cargo or make will not notice."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from buildkit.doctor.findings import ERROR, WARNING, Finding
+from buildkit.doctor.judge import Judge, evidence
+from buildkit.doctor.model import Item, shown
+from buildkit.drivers.foreign.plans import Plan
+from buildkit.inputs.layout import is_within
+
+
+def _reachable(plan: Plan, path: str) -> list[str] | None:
+    """All that make compares on the way to `path`; None if the makefile hides some of it."""
+    found = {path: None}
+    for each in (pending := [path]):
+        if rule := plan.rules.get(each):
+            if not rule.is_exact:
+                return None
+            pending += [p for p in rule.watched if p not in found]
+            found.update(dict.fromkeys(rule.watched))
+    return list(found)
+
+
+def _watchers(item: Item) -> Iterator[tuple[str, list[str]]]:
+    """The file that should name the inputs, and the paths that are watched."""
+    runs = [item.script] if item.script else [c for c in item.crates if c.embeds_device_code]
+    for run in runs:
+        if run.sources and run.package_folder and not run.is_downloaded:
+            yield run.sources[0], run.watched
+    plan = item.build.plan
+    if plan and not plan.source and item.rule and (watched := _reachable(plan, item.path)):
+        yield next(iter(plan.files), f"{plan.folder}/build.ninja"), watched
+
+
+def _inputs(judge: Judge, item: Item) -> list[str]:
+    if item.crates:  # Only PTX comes straight from a build script into a program.
+        steps = judge.survey.journal(item.build.root).steps
+        products = (p for run in item.crates if run.embeds_device_code for p in run.products)
+        read = (fact for p in products if p in steps for fact in steps[p]["sources"])
+        names = [fact[5:] for fact in read if fact.startswith("file:") and fact[5] != "<"]
+        return [os.path.join(item.build.root, n) for n in names] + judge.guessed_inputs(item)
+    return judge.own_inputs(item)
+
+
+def check(judge: Judge) -> Iterator[Finding]:
+    missed: dict[str, dict[str, bool]] = {}  # For each build file: path, and whether it changed.
+    for item in judge.items:
+        for owner, watched in _watchers(item) if item.in_use else ():
+            root = item.build.root
+            changed = {os.path.join(root, each.subject) for each in evidence(judge.reasons(item))}
+            real = [os.path.realpath(path) for path in watched]
+            for path in _inputs(judge, item):
+                is_source = is_within(path, root) and not is_within(path, item.build.tree or "\0")
+                if is_source and not any(is_within(os.path.realpath(path), w) for w in real):
+                    known = missed.setdefault(owner, {})
+                    known[path] = known.get(path, False) or path in changed
+    for owner, paths in missed.items():
+        ordered = sorted(paths, key=lambda path: (not paths[path], path))
+        names = [shown(path) + (" (changed)" if paths[path] else "") for path in ordered]
+        listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+        first = os.path.relpath(ordered[0], os.path.dirname(owner))
+        if owner.endswith(".rs"):
+            tool, fix = "cargo", f"print cargo:rerun-if-changed={os.path.dirname(first) or first}"
+        elif owner.endswith(".ninja"):
+            tool, fix = "Ninja", "give the rule a depfile"
+        else:
+            tool, fix = (
+                "make",
+                f"make {first} a prerequisite (or compile with -MMD and include the .d files)",
+            )
+        message = f"it does not name {listed}, so {tool} misses edits there"
+        fix += ", or always build with `buildkit run`"
+        severity = ERROR if any(paths.values()) else WARNING
+        yield Finding("unwatched-input", severity, owner, message, fix, names if names[5:] else [])

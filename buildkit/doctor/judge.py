@@ -1,0 +1,241 @@
+"""Decides whether each binary is fresh, stale or unknown, and why.
+
+Only stamps can show that something is fresh. Where they are missing, dates and the bytes of a link
+can still show that it is stale.
+"""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+
+from buildkit.binary.notes import Stamp
+from buildkit.doctor import dates, flags
+from buildkit.doctor.links import Links
+from buildkit.doctor.model import OBJECT, SHARED, Item, shown
+from buildkit.doctor.survey import Survey
+from buildkit.drivers.foreign.files import C_FAMILY, modified
+from buildkit.drivers.foreign.journal import Step
+from buildkit.freshness.stamps import judge_binary, stamp_reasons, state_of
+from buildkit.inputs.facts import Reason, Snapshot
+from buildkit.inputs.layout import Layout, is_in_project
+
+_BINARY_ENDINGS = (".o", ".a", ".so")
+
+
+def _unknown(item: Item, text: str) -> list[Reason]:
+    return [Reason("unknown", item.path, text)]
+
+
+def evidence(reasons: list[Reason]) -> list[Reason]:
+    """Those that show a difference."""
+    return [reason for reason in reasons if reason.kind != "unknown"]
+
+
+class Judge:
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.links = survey, Links(survey)
+        self._snapshots: dict[tuple[str, str | None], Snapshot] = {}
+        self._reasons: dict[Item, list[Reason]] = {}
+        self._inputs: dict[Item, list[str]] = {}
+
+    @property
+    def items(self) -> list[Item]:
+        return list(self.survey.items.values())
+
+    @cached_property
+    def listed(self) -> list[Item]:
+        """What is reported on. An object speaks through its program, unless it has none."""
+        asked = [item for item in self.items if item.path not in self.survey.hidden]
+        parts = [link.part for item in asked for link in self.links.parts.get(item, [])]
+        with_products = {item.build.folder for item in self.items if item.kind != OBJECT}
+        return [
+            item
+            for item in dict.fromkeys([*asked, *parts])
+            if item.is_named
+            or (item.kind == OBJECT and item.in_use and item.build.folder not in with_products)
+            or (
+                item.kind != OBJECT
+                and (item.in_use or item.script)
+                and not self._is_pure_rust(item)
+            )
+        ]
+
+    def _is_pure_rust(self, item: Item) -> bool:
+        """Nothing native is in it, and nothing is missing: cargo can look after it."""
+        native = item.inputs != [] or any(crate.embeds_device_code for crate in item.crates)
+        has_cuda_files = self.survey.sources(item.build.root).cuda_files
+        return bool(item.crates) and not (native or item.binary.all_stamps or has_cuda_files)
+
+    def state(self, item: Item) -> str:
+        return state_of(self.reasons(item))
+
+    def reasons(self, item: Item) -> list[Reason]:
+        if item not in self._reasons:
+            self._reasons[item] = _unknown(item, "it cannot be read")  # Also ends a cycle of links.
+            with self.survey.reading(item.path):
+                self._reasons[item] = self._judge(item)
+        return self._reasons[item]
+
+    @cached_property
+    def _steps(self) -> dict[str, Step]:
+        journals = map(self.survey.journal, {item.build.root for item in self.items})
+        return {step["stamp"]: step for journal in journals for step in journal.steps.values()}
+
+    def snapshot(self, item: Item, stamp: Stamp) -> Snapshot:
+        root, tree = item.build.root, item.build.tree
+        if stamp.generated and tree is None:
+            parts = (link.part for link in self.links.parts.get(item, []))
+            holders = (p for p in parts if any(s.digest == stamp.digest for s in p.binary.stamps))
+            step = self._steps.get(stamp.digest)
+            tree = next((part.build.tree for part in holders), step["tree"] if step else None)
+            tree = tree if tree and os.path.isdir(tree) else None
+        if (root, tree) not in self._snapshots:
+            self._snapshots[root, tree] = Snapshot(
+                Layout(root, tree), self.survey.project(root).digests
+            )
+        return self._snapshots[root, tree]
+
+    def unit_reasons(self, item: Item, stamp: Stamp) -> list[Reason]:
+        now = self.snapshot(item, stamp)
+        reasons = stamp_reasons(stamp, now)
+        for name, digest in stamp.tools.items():
+            if (now.digests.file(now.layout.path(name)) or digest) != digest:
+                reasons.append(Reason("program", name, f"the tool {name} changed"))
+        if item.build.plan:
+            for path in map(now.layout.path, (*stamp.files, *stamp.generated)):
+                rule = item.build.plan.rules.get(path)
+                if rule and rule.recipe and path.endswith(C_FAMILY):  # A generated source.
+                    files = [each for each in rule.watched if os.path.isfile(each)]
+                    reasons += dates.newer_than(modified(path), files, shown(path))
+        # An object or archive that was cleaned away since the link says nothing about the sources.
+        return [
+            Reason("unknown", each.subject, each.text)
+            if each.kind == "removed" and each.subject.endswith(_BINARY_ENDINGS)
+            else each
+            for each in reasons
+        ]
+
+    def inputs(self, item: Item) -> list[str]:
+        """The paths that `item` was compiled from: by its stamps, and by a guess for the rest."""
+        listed = [
+            os.path.normpath(self.snapshot(item, stamp).layout.path(name))
+            for stamp in item.binary.units
+            for name in stamp.files
+        ]
+        return list(dict.fromkeys([*listed, *self.guessed_inputs(item)]))
+
+    def own_inputs(self, item: Item) -> list[str]:
+        """As `inputs`, less the units that came in through objects and archives."""
+        if not item.is_linked:
+            return [] if self.links.parts.get(item) else self.inputs(item)
+        stamp = item.binary.link_stamp
+        names = [n for n in stamp.files if n.endswith(C_FAMILY)] if stamp else []
+        listed = [os.path.normpath(os.path.join(item.build.root, name)) for name in names]
+        return listed + self.guessed_inputs(item)
+
+    def guessed_inputs(self, item: Item) -> list[str]:
+        if item not in self._inputs:
+            self._inputs[item] = []
+            if not self._is_all_stamped(item):
+                parts = [link.part for link in self.links.parts.get(item, [])]
+                with self.survey.reading(item.path):
+                    covered = {n for part in parts for s in part.symbols for n in s.source_names}
+                    self._inputs[item] = dates.likely_inputs(self.survey, item, covered)
+        return self._inputs[item]
+
+    @staticmethod
+    def _is_all_stamped(item: Item) -> bool:
+        binary = item.binary
+        return bool(binary.link_stamp if item.is_linked else binary.stamps and not binary.unstamped)
+
+    def _judge(self, item: Item) -> list[Reason]:
+        if item.verdict is not None:
+            return item.verdict
+        binary, root = item.binary, item.build.root
+        sources = [unit.source for unit in binary.units if is_in_project(unit.source)]
+        is_at_home = item.script or item.rule or item.crates or self.survey.step_of(item)
+        if sources and not is_at_home and not any(os.path.exists(f"{root}/{s}") for s in sources):
+            return _unknown(item, f"its sources, such as {sources[0]}, are not in {shown(root)}")
+        if self._is_recorded(item):
+            project = self.survey.project(root)
+            item.build.command = item.build.command or ["buildkit", "build"]
+            return judge_binary(binary, project, Snapshot(Layout(root), project.digests))
+        reasons = [each for stamp in binary.all_stamps for each in self.unit_reasons(item, stamp)]
+        reasons += flags.rule_reasons(self.survey, item) + flags.variable_reasons(self.survey, item)
+        reasons += self._from_parts(item)
+        if not self._is_all_stamped(item):
+            reasons += self._by_dates(item)
+        elif item.script:
+            script = [path for path in item.script.sources if not item.script.is_downloaded]
+            reasons += dates.newer_than(item.script.started, script)
+        return reasons
+
+    def _is_recorded(self, item: Item) -> bool:
+        """Whether `buildkit build` made it."""
+        if item.build.plan or item.script or item.crates or not item.binary.all_stamps:
+            return False
+        records, fingerprint = (
+            self.survey.project(item.build.root).records(),
+            item.binary.fingerprint,
+        )
+        return any(m["fingerprint"] == fingerprint for each in records for m in each.manifests)
+
+    def _from_parts(self, item: Item) -> list[Reason]:
+        """What the files in a link add to what the stamps that came with them have said."""
+        reasons, link_stamp = [], item.binary.link_stamp
+        held = {stamp.digest for stamp in item.binary.stamps}
+        links = self.links.parts.get(item, [])
+        for link in links:
+            part, name = link.part, shown(link.part.path)
+            if link.is_older:
+                text = f"it holds an older copy of {name} ({link.is_older})"
+                reasons.append(Reason("changed", part.path, text))
+            inner = self.reasons(part)
+            if part.kind == SHARED:
+                reasons += [
+                    Reason(r.kind, r.subject, f"{name}, which it loads: {r}") for r in inner
+                ]
+            elif self._is_all_stamped(part) and held:
+                reasons += [r for r in inner if r.kind in ("settings", "environment")]
+            else:
+                unproven = (
+                    [] if self._is_all_stamped(part) else _unknown(part, f"{name} has no stamps")
+                )
+                reasons += evidence(inner) + (unproven if link_stamp else [])
+        if link_stamp:
+            known = {link.part.path for link in links} | {
+                link.part.soname for link in links if link.part.is_linked
+            }
+            known |= {link.part.name for link in links}
+            layout = self.snapshot(item, link_stamp).layout
+            listed = [
+                n for n in (*link_stamp.files, *link_stamp.generated) if n.endswith((".o", ".a"))
+            ]
+            missing = [
+                n for n in listed if os.path.realpath(layout.path(n)) not in known and n[0] != "/"
+            ]
+            missing += [name for name in link_stamp.libraries if name not in known]
+            reasons += [
+                Reason("unknown", n, f"{n}, which it was linked with, was not checked")
+                for n in missing
+            ]
+        return reasons
+
+    def _by_dates(self, item: Item) -> list[Reason]:
+        binary = item.binary
+        if not binary.all_stamps:
+            doubt = "it has no buildkit stamps"
+        elif item.is_linked:
+            doubt = "buildkit did not see it linked"
+        else:
+            doubt = f"its member {binary.unstamped[0]} has no stamp"
+        if self.survey.sources(item.build.root).is_committed(item.path):
+            return _unknown(item, doubt + ", and a checkout sets its date")
+        reasons = dates.newer_than(item.date, self.guessed_inputs(item))
+        for unit in [item.script] if item.script else item.crates:
+            reasons += dates.newer_than(max(unit.started, item.date), unit.own_inputs)
+        if item.rule and item.build.plan and item.build.plan.source:
+            settings = [path for path in item.rule.watched if path.endswith("/flags.make")]
+            reasons += dates.newer_than(item.date, settings)
+        return reasons + _unknown(item, doubt)

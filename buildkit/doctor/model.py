@@ -1,0 +1,125 @@
+"""The things that doctor looks at: builds, and the binaries in them."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from buildkit.binary import elf
+from buildkit.binary.contents import Binary
+from buildkit.binary.symbols import Symbols
+from buildkit.drivers.foreign import cargo
+from buildkit.drivers.foreign.files import modified
+from buildkit.drivers.foreign.plans import Plan, Rule
+from buildkit.inputs.facts import Reason
+
+PROGRAM, SHARED, ARCHIVE, OBJECT = "program", "shared library", "archive", "object"
+_MACHINES = {"x86_64": 62, "aarch64": 183}
+
+
+def shown(path: str) -> str:
+    """`path` from the current folder, if it lies below it."""
+    here = os.getcwd()
+    return "." if path == here else path.removeprefix(here.rstrip("/") + "/")
+
+
+def shell(*words: str) -> str:
+    return shlex.join(words)
+
+
+@dataclass(eq=False)
+class Build:
+    """One cargo profile, build tree, installed package, wheel or process."""
+
+    folder: str
+    root: str  # Where its sources are.
+    command: list[str] | None = None  # Makes it again; None if we cannot tell.
+    plan: Plan | None = None
+    tree: str | None = None  # The folder that its stamps call <build>.
+
+    @property
+    def fix(self) -> str:
+        if self.command is None:
+            return "build it again, with `buildkit run --` before your build command"
+        if self.command[0] == "buildkit":
+            return shell(*self.command)
+        words = [shown(word) for word in self.command]
+        return shell("buildkit", "run", "--", *(words[:-2] if words[-2:] == ["-C", "."] else words))
+
+
+@dataclass(eq=False)
+class Item:
+    """One binary. `path` is where users know it; `binary.path` is where we read it."""
+
+    path: str
+    binary: Binary
+    build: Build
+    in_use: bool = True
+    is_named: bool = False  # On the command line.
+    script: cargo.Unit | None = None  # The run of a build script that made it.
+    crates: list[cargo.Unit] = field(default_factory=list)  # What cargo linked into it.
+    inputs: list[Item] | None = None  # Of its link, in order; None if no record of it was found.
+    environment: Mapping[str, str] = field(default_factory=lambda: os.environ)  # It is loaded in.
+    verdict: list[Reason] | None = None  # From the store's records, where they know it.
+
+    @cached_property
+    def kind(self) -> str:
+        if self.binary.kind != "linked":
+            return ARCHIVE if self.binary.kind == "archive" else OBJECT
+        is_library = self.soname or self.name.endswith(".so") or ".so." in self.name
+        return SHARED if is_library else PROGRAM
+
+    @cached_property
+    def soname(self) -> str:
+        return "".join(self.binary.objects[0].dynamic_strings(elf.DT_SONAME)[:1])
+
+    @property
+    def is_linked(self) -> bool:
+        return self.binary.kind == "linked"
+
+    @property
+    def is_for_this_machine(self) -> bool:
+        return self.binary.objects[0].header[1] == _MACHINES.get(os.uname().machine)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @cached_property
+    def date(self) -> int:
+        return modified(self.binary.path)
+
+    @property
+    def rule(self) -> Rule | None:
+        return self.build.plan.rules.get(self.path) if self.build.plan else None
+
+    @cached_property
+    def symbols(self) -> list[Symbols]:
+        """For each of `binary.objects`."""
+        return [Symbols(each) for each in self.binary.objects]
+
+    @cached_property
+    def has_cuda(self) -> bool:
+        if self.binary.archs or any(unit.source.endswith(".cu") for unit in self.binary.units):
+            return True
+        # Kernels that are embedded as data, for the driver API: PTX, a fatbin or a cubin.
+        marks = (b"\n.target sm_", b"\x50\xed\x55\xba\x01\x00\x10\x00", b"\0.nv.info\0")
+        image = self.binary.objects[0] if self.is_linked else None
+        if image is None or "cudaLaunchKernel" in self.symbols[0].defined:
+            return False  # The runtime itself holds such marks.
+        return any(image.data.find(mark) >= 0 for mark in marks)
+
+    @cached_property
+    def content(self) -> object:
+        """Equal for two copies of one build, even if one was stripped or had its RPATH changed."""
+        kept = (".text", ".rodata", ".data", ".nv_fatbin", "__nv_relfatbin")
+        parts = [
+            hash(each.contents(section))
+            for each in self.binary.objects
+            for section in each.sections
+            if section.name.startswith(kept) and not section.name.startswith(".data.rel")
+        ]
+        return tuple(parts) or self.path

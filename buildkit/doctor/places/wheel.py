@@ -1,0 +1,51 @@
+"""The native files in a wheel. They are unpacked under names of our own, and never installed."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+
+from buildkit.binary import ar, elf
+from buildkit.doctor.model import Build
+from buildkit.doctor.survey import Survey
+from buildkit.drivers.foreign.files import modified
+
+_MOST_UNPACKED = 16 << 30
+
+
+def add_wheel(survey: Survey, path: str, root: str, is_named: bool = False) -> None:
+    folder = os.path.dirname(path)
+    build = Build(path, root, ["pip", "wheel", "--no-deps", "-w", folder, root])
+    room = min(_MOST_UNPACKED, shutil.disk_usage(survey.scratch).free // 2)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                with archive.open(member) as packed:
+                    head = packed.read(8)
+                    if not head.startswith((elf.MAGIC, ar.MAGIC)):
+                        continue
+                    label = f"{path}!/{member.filename}"
+                    if (room := room - member.file_size) < 0:
+                        survey.skip(label, "the wheel is too large to unpack")
+                        continue
+                    with tempfile.NamedTemporaryFile(dir=survey.scratch, delete=False) as copy:
+                        copy.write(head)
+                        shutil.copyfileobj(packed, copy)
+                os.utime(copy.name, ns=(modified(path), modified(path)))
+                if item := survey.add(label, build, copy.name):
+                    item.is_named = is_named
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        survey.skip(path, f"it is not a readable wheel ({error})", is_named)
+
+
+def add_latest(survey: Survey, paths: list[str], root: str) -> None:
+    """Of the wheels lying in a project, only the newest of its own is expected to match it."""
+    from buildkit.doctor.places.python import normalised, project_name
+
+    name = project_name(root)
+    own = [p for p in paths if normalised(os.path.basename(p).partition("-")[0]) == name]
+    if own:
+        add_wheel(survey, max(own, key=modified), root)

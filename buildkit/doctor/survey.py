@@ -1,0 +1,96 @@
+"""Everything that was found in the places that doctor was pointed at."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from buildkit.binary.contents import Binary
+from buildkit.binary.elf import FormatError
+from buildkit.doctor.findings import ERROR, WARNING, Finding
+from buildkit.doctor.model import Build, Item
+from buildkit.doctor.sources import Sources
+from buildkit.drivers.foreign import cargo
+from buildkit.drivers.foreign.journal import Journal, Step
+from buildkit.inputs.settings import find_cmake_root, find_root
+from buildkit.store.projects import Project
+
+if TYPE_CHECKING:
+    from buildkit.doctor.places.python import Environment
+
+
+def project_root(folder: str) -> str:
+    """As `find_root`; with no settings and no git, the cargo workspace or CMake project."""
+    folder = os.path.realpath(folder)
+    root = find_root(folder)
+    if root != folder or os.path.exists(f"{root}/.git"):
+        return root
+    return cargo.workspace_around(folder) or find_cmake_root(folder)
+
+
+class Survey:
+    def __init__(self, scratch: str, gpus: list[str] | None = None) -> None:
+        self.scratch = scratch  # For the members of wheels.
+        self.gpus = gpus  # Asked for in place of this machine's.
+        self.items: dict[str, Item] = {}
+        self.roots: list[str] = []  # The projects that were asked about as a whole.
+        self.targets: dict[str, cargo.Target] = {}
+        self.environments: list[Environment] = []
+        self.replaced: list[tuple[int, str, Item | None]] = []  # Process, path, what it still runs.
+        self.hidden: set[str] = set()  # Read for the sake of something else, and not reported on.
+        self.problems: list[Finding] = []
+        self._projects: dict[str, Project] = {}
+        self._journals: dict[str, Journal] = {}
+        self._sources: dict[str, Sources] = {}
+
+    def share(self, project: Project, journal: Journal) -> None:
+        """Uses a caller's digests and journal in place of reading them again."""
+        self._projects[project.root], self._journals[project.root] = project, journal
+
+    def project(self, root: str) -> Project:
+        if root not in self._projects:
+            self._projects[root] = Project(root)
+        return self._projects[root]
+
+    def journal(self, root: str) -> Journal:
+        if root not in self._journals:
+            self._journals[root] = Journal(self.project(root))
+        return self._journals[root]
+
+    def sources(self, root: str) -> Sources:
+        return self._sources.setdefault(root, Sources(root))
+
+    def step_of(self, item: Item) -> Step | None:
+        """The journal's note on this very file."""
+        step = self.journal(item.build.root).steps.get(item.path)
+        digests = self.project(item.build.root).digests
+        return step if step and step["digest"] == digests.file(item.binary.path) else None
+
+    def add(self, path: str, build: Build, read_from: str | None = None) -> Item | None:
+        """None, and a finding, if the file cannot be read."""
+        if path not in self.items:
+            with self.reading(path):
+                item = Item(path, Binary(read_from or path), build)
+                _ = item.kind, item.binary.archs, item.binary.needed  # Any damage shows now.
+                self.items[path] = item
+        return self.items.get(path)
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[None]:
+        """Turns a failure to read `path` into a finding."""
+        try:
+            yield
+        except (OSError, FormatError) as error:
+            cause = error.strerror or str(error) if isinstance(error, OSError) else str(error)
+            other = error.filename if isinstance(error, OSError) else None
+            self.skip(path, f"{other}: {cause}" if other and other != path else cause)
+
+    def skip(self, path: str, cause: str, is_named: bool = False) -> None:
+        self.problems = [each for each in self.problems if each.path != path]
+        fix = "build or fetch it again, or check its permissions"
+        message = f"it was not checked: {cause}"
+        self.problems.append(
+            Finding("unreadable", ERROR if is_named else WARNING, path, message, fix)
+        )

@@ -1,0 +1,126 @@
+"""Makes a build tool that trusts dates rebuild what is stale by content.
+
+An object that we saw compiled is deleted. Everything else that must be made again (archives,
+programs, cargo's notes, outputs from before we came) only gets an old date, which every such tool
+acts on, even make under .SECONDARY. Whatever the tool then leaves alone gets its date back.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from buildkit import documents
+from buildkit.doctor.judge import Judge
+from buildkit.doctor.model import ARCHIVE, Item
+from buildkit.drivers.foreign import cargo
+from buildkit.drivers.foreign.files import modified, touched
+from buildkit.drivers.foreign.journal import Journal, Step
+from buildkit.freshness.stamps import FRESH, STALE
+from buildkit.inputs.facts import Reason, Snapshot
+from buildkit.inputs.layout import Layout, is_within
+from buildkit.store.projects import Project
+
+_LONG_AGO = 1_000_000_000  # One second after the epoch: Ninja takes zero to mean "missing".
+
+
+class Outdating:
+    """`request` is a digest of all that could change the flags, for tools that ignore them."""
+
+    def __init__(self, project: Project, journal: Journal, request: str) -> None:
+        self.project, self.journal, self.request = project, journal, request
+        self.stale_steps: dict[str, list[Reason]] = {}
+        self.has_unseen_outputs = False
+        self._to_delete: set[str] = set()
+        self._to_backdate: set[str] = set()
+        self._dates: dict[str, int] = {}
+        self._snapshots: dict[tuple[str, str | None], Snapshot] = {}
+
+    def decide(self, judge: Judge, only_cargo: bool) -> None:
+        for path, step in self.journal.steps.items():
+            self._decide_step(path, step, only_cargo)
+        stale = [self.journal.steps[path] for path in self.stale_steps]
+        stamps, trees = {step["stamp"] for step in stale}, {step["tree"] for step in stale}
+        for item in judge.items:
+            holds_stale = any(stamp.digest in stamps for stamp in item.binary.stamps)
+            if item.script or item.crates:
+                self._decide_cargo_item(judge, item)
+            elif not only_cargo and item.path == item.binary.path and item.verdict is None:
+                self._decide_item(judge, item, holds_stale)
+        for plan in {item.build.plan for item in judge.items if not only_cargo}:
+            if plan and plan.source and not plan.is_current:
+                self._to_backdate.add(plan.trigger)
+        for target in judge.survey.targets.values():
+            due = (
+                unit
+                for unit in target.units
+                if (unit.is_script_run and unit.out in trees) or self._is_due(unit)
+            )
+            self._to_backdate.update(unit.trigger for unit in due)
+
+    def _decide_step(self, path: str, step: Step, only_cargo: bool) -> None:
+        place = step["root"], step["tree"]
+        now = self._snapshots.setdefault(place, Snapshot(Layout(*place), self.project.digests))
+        reasons = [*now.reasons(step["sources"]), *now.reasons(self.journal.tables[step["system"]])]
+        if reasons:
+            self.stale_steps[path] = reasons
+            if step["source"] and self.project.digests.file(path) == step["digest"]:
+                self._to_delete.add(path)
+        flags_may_differ = step["request"] not in ("", self.request) and not only_cargo
+        if reasons or flags_may_differ:
+            self._to_backdate.add(path)
+
+    def _is_due(self, unit: cargo.Unit) -> bool:
+        if not unit.is_script_run:
+            return unit.is_behind
+        is_unseen = bool(unit.products) and not self.journal.saw_made(unit.trigger)
+        replaced = any(
+            touched(path) > unit.ended for path in unit.libraries if not is_within(path, unit.out)
+        )
+        return is_unseen or replaced or unit.is_behind
+
+    def _decide_cargo_item(self, judge: Judge, item: Item) -> None:
+        state, was_made = judge.state(item), self.journal.saw_made(item.path)
+        if item.script and state == STALE:
+            self._to_backdate.update((item.script.trigger, *item.script.products))
+            self._drop_orphans(judge, item)
+        elif item.script and item.binary.unstamped and not was_made:
+            self._to_backdate.update(item.script.products)  # For a make inside the script.
+        elif item.crates and state != FRESH and (state == STALE or not was_made):
+            self._to_backdate.add(item.crates[0].trigger)
+
+    def _decide_item(self, judge: Judge, item: Item, holds_stale: bool) -> None:
+        was_made = self.journal.saw_made(item.path)
+        is_committed = judge.survey.sources(item.build.root).is_committed(item.path)
+        is_known = was_made or item.path in self.journal.steps or item.rule or item.build.tree
+        is_output = is_known or (not is_committed and judge.inputs(item))
+        if not is_output or "-packages/" in item.path:
+            return
+        self.has_unseen_outputs |= not was_made
+        if holds_stale or not was_made or judge.state(item) == STALE:
+            self._to_backdate.add(item.path)
+            if item.rule and item.rule.recipe:
+                self._drop_orphans(judge, item)
+
+    def _drop_orphans(self, judge: Judge, item: Item) -> None:
+        """`ar r` would keep the member of a source that is gone."""
+        gone = {reason.subject for reason in judge.reasons(item) if reason.kind == "removed"}
+        has_orphan = any(unit.source in gone for unit in item.binary.units)
+        if item.kind == ARCHIVE and has_orphan and self.journal.saw_made(item.path):
+            self._to_delete.add(item.path)
+
+    def apply(self) -> None:
+        for path in self._to_delete:
+            documents.discard(path)
+        for path in self._to_backdate - self._to_delete:
+            if not os.path.islink(path) and (date := modified(path)) > _LONG_AGO:
+                self._dates[path] = date
+        for path in self._dates:  # Apart, since two of them may be one file.
+            with suppress(OSError):
+                os.utime(path, ns=(_LONG_AGO, _LONG_AGO))
+
+    def restore_dates(self) -> None:
+        for path, date in self._dates.items():
+            if modified(path) == _LONG_AGO:
+                with suppress(OSError):
+                    os.utime(path, ns=(date, date))

@@ -1,0 +1,5 @@
+#include <cstdio>
+
+int factor();
+
+int main() { std::printf("factor %d\n", factor()); }
