@@ -20,6 +20,8 @@ def _row(head: str, text: str) -> str:
 def _forecast_text(result: Forecast) -> str:
     if result.stored:
         return f"`{result.command}` would run nothing: build {result.stored[:8]} matches"
+    if not result.steps:
+        return f"no file that `{result.command}` compiled has changed"
     rows = [_row(step.kind, f"{step.name}: {describe(step.reasons, 4)}") for step in result.steps]
     return "\n".join([f"`{result.command}` would:", *rows])
 
@@ -42,7 +44,8 @@ def _reach_text(result: Reach) -> str:
 def command(options: Options, as_json: bool) -> None:
     """Say what would rebuild and why, or what a file reaches.
 
-    Give targets, or one file. With no options, those of the last build apply.
+    In place of TARGETS, give a FILE to see the units and artifacts that it reaches. With no
+    options, those of the last build apply.
 
     \b
     Example:

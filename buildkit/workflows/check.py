@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import os
+import shlex
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from buildkit.compile import events
+from buildkit import documents
 from buildkit.compile.command import COMPILE, NVCC, Command
+from buildkit.compile.events import HIT, StepEvent
 from buildkit.compile.front_end import check_unit
+from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.configure import source_folder
 from buildkit.drivers.cmake.driver import Build
 from buildkit.drivers.cmake.graph import Edge, closure
-from buildkit.drivers.cmake.tree import Configuration
 from buildkit.drivers.reporter import Reporter
 from buildkit.errors import BuildFailed
 from buildkit.freshness import seen, upkeep
+from buildkit.inputs import host
 from buildkit.inputs.facts import Facts, merge
-from buildkit.inputs.settings import Options
-from buildkit.inputs.toolchain import INSTALL_NVCC
+from buildkit.inputs.settings import Options, Request
+from buildkit.inputs.toolchain import INSTALL_NVCC, Toolchain
+from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project
+from buildkit.workflows.foreign_units import foreign_units, is_foreign
+from buildkit.workflows.native_files import own_files
 
 
 @dataclass
@@ -47,58 +54,72 @@ class Checked:
 
 def check(project: Project, options: Options, jobs: int | None, reporter: Reporter) -> Checked:
     request = project.request(options)
-    source = source_folder(project.root, request)
-    build = Build(project, request, project.layout(request.profile), reporter, jobs)
+    checker = _Checker(project, reporter, jobs or host.usable_cores())
     try:
-        with build.session():
-            configuration = build.configured()
-            checker = _Checker(build, configuration)
-            result = checker.run()
-            _insist_on_cuda(result, configuration, source)
+        if is_foreign(project, request):
+            checker.check_foreign()
+            seen.remember(project, checker.read, "buildkit check")
+        else:
+            checker.check_cmake(request)
             command = "buildkit check" + options.command().removeprefix("buildkit build")
             seen.remember(project, checker.read, command, request.key, request.targets)
         upkeep.after_adding(project.store)
-        return result
+        return checker.result
     finally:
         project.digests.save()
         reporter.close()
 
 
 class _Checker:
-    def __init__(self, build: Build, configuration: Configuration) -> None:
-        self.build, self.configuration = build, configuration
+    def __init__(self, project: Project, reporter: Reporter, jobs: int) -> None:
+        self.project, self.reporter, self.jobs = project, reporter, jobs
         self.result = Checked()
-        self.read: dict[str, Facts] = {"CMake": configuration["receipt"]["sources"]}
+        self.read: dict[str, Facts] = {}  # By step, for the hook.
+        self._reporting = threading.Lock()
 
-    def run(self) -> Checked:
-        build, graph = self.build, self.configuration["graph"]
-        needed = build.needed_edges(self.configuration)
-        units = [graph["edges"][i] for i in needed if edges.kind_of(graph["edges"][i]) == COMPILE]
-        # Generated headers and sources must exist, and so must whatever makes them.
-        first = closure(graph, [index for edge in units for index in edge["after"]])
-        build.bring_up_to_date(self.configuration, first)
-        for index in first:
-            if receipt := build.tree.receipts.get(graph["edges"][index]["outputs"][0]):
-                self._note(seen.step_label(receipt), receipt["sources"])
-        changed = [command for edge in units if (command := self._if_changed(edge))]
-        build.reporter.planned(len(changed))
-        pool = ThreadPoolExecutor(build.jobs)
-        try:
-            list(pool.map(self._check, changed))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # An interrupt must not wait for nvcc.
-        if failed := [event for event in build.events if not event.succeeded]:
-            raise build.reporter.failure(failed, build.tree.log)
-        for tally in (self.result.cuda, self.result.host):
-            tally.checked.sort()
-        return self.result
+    def check_cmake(self, request: Request) -> None:
+        project = self.project
+        build = Build(project, request, project.layout(request.profile), self.reporter, self.jobs)
+        with build.session():
+            configuration = build.configured()
+            self._note("CMake", configuration["receipt"]["sources"])
+            graph = configuration["graph"]["edges"]
+            needed = (graph[index] for index in build.needed_edges(configuration))
+            units = [edge for edge in needed if edges.kind_of(edge) == COMPILE]
+            # Generated headers and sources must exist, and so must whatever makes them.
+            first = closure(configuration["graph"], [i for edge in units for i in edge["after"]])
+            build.bring_up_to_date(configuration, first)
+            for index in first:
+                if receipt := build.tree.receipts.get(graph[index]["outputs"][0]):
+                    self._note(seen.step_label(receipt), receipt["sources"])
+            changed = (self._if_changed(build, edge) for edge in units)
+            self._check_all([(build.runner, each) for each in changed if each], build.tree.log)
+        # The targets that were asked for may simply have none.
+        has_cuda = any(edge["rule"].startswith("CUDA_COMPILER") for edge in graph)
+        if self.result.cuda.skipped or not has_cuda:
+            source = source_folder(project.root, request)
+            _insist_on_cuda(self.result.cuda, source, bool(configuration["nvcc"]))
+
+    def check_foreign(self) -> None:
+        project, changed = self.project, []
+        for unit in foreign_units(project):
+            if unit.reasons:
+                changed.append((Runner(project, unit.layout, dict(os.environ)), unit.command))
+            else:
+                self._tally(unit.command.family == NVCC).unchanged.append(unit.source)
+                self._note(unit.source, unit.sources)
+        with locked(project.store, IN_USE, shared=True):
+            self._check_all(changed, f"{project.folder}/check.log")
+        _insist_on_cuda(self.result.cuda, project.root, bool(Toolchain(os.environ).nvcc))
+
+    def _tally(self, is_cuda: bool) -> Tally:
+        return self.result.cuda if is_cuda else self.result.host
 
     def _note(self, label: str, facts: Facts) -> None:
         self.read[label] = merge([self.read.get(label, {}), facts])
 
-    def _if_changed(self, edge: Edge) -> Command | None:
-        build = self.build
-        tally = self.result.cuda if edge["rule"].startswith("CUDA_") else self.result.host
+    def _if_changed(self, build: Build, edge: Edge) -> Command | None:
+        tally = self._tally(edge["rule"].startswith("CUDA_"))
         if build.reasons_for(edge, build.runner.cache.sources_now()) is None:
             receipt = build.tree.receipts[edge["outputs"][0]]
             tally.unchanged.append(seen.step_label(receipt))
@@ -107,46 +128,48 @@ class _Checker:
         command = edges.split(edge, build.tree.path)[1]
         if command is None:
             tally.skipped.append(edge["outputs"][0])
-            build.reporter.remark(f"warning: only a build can check {edge['outputs'][0]}")
+            self.reporter.remark(f"warning: only a build can check {edge['outputs'][0]}")
         return command
 
-    def _check(self, command: Command) -> None:
-        build = self.build
-        with build.reporting:
-            build.reporter.started("check", build.layout.name(command.sources[0]))
-        step = check_unit(build.runner, command)
-        tally = self.result.cuda if command.family == NVCC else self.result.host
-        with build.reporting:
-            if build.runner.processes.cancelled:
-                return
-            stored = step.event.outcome == events.HIT
-            (tally.unchanged if stored else tally.checked).append(step.event.label)
-            self._note(step.event.label, step.inputs.sources)
-            build.finished(step.event)
+    def _check_all(self, units: list[tuple[Runner, Command]], log: str) -> None:
+        ended: list[StepEvent] = []
+
+        def check_one(runner: Runner, command: Command) -> None:
+            with self._reporting:
+                self.reporter.started("check", runner.layout.name(command.sources[0]))
+            step = check_unit(runner, command)
+            tally, event = self._tally(command.family == NVCC), step.event
+            with self._reporting:
+                if not runner.processes.cancelled:
+                    (tally.unchanged if event.outcome == HIT else tally.checked).append(event.label)
+                    tally.checked.sort()
+                    self._note(event.label, step.inputs.sources)
+                    ended.append(event)
+                    self.reporter.finished(event)
+
+        self.reporter.planned(len(units))
+        pool = ThreadPoolExecutor(self.jobs)
+        try:
+            for future in [pool.submit(check_one, *unit) for unit in units]:
+                future.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # An interrupt must not wait for nvcc.
+        if failed := [event for event in ended if not event.succeeded]:
+            texts = (f"# check {e.label}\n{shlex.join(e.command)}\n{e.stderr}\n" for e in ended)
+            documents.write_bytes(log, os.fsencode("".join(texts)))
+            raise self.reporter.failure(failed, log)
 
 
-def _insist_on_cuda(result: Checked, configuration: Configuration, source: str) -> None:
+def _insist_on_cuda(cuda: Tally, source: str, has_nvcc: bool) -> None:
     """A check that passes without nvcc having run is the very fault that this command is for."""
-    if result.cuda.checked or result.cuda.unchanged:
+    if cuda.checked or cuda.unchanged:
         return
-    rules = (edge["rule"] for edge in configuration["graph"]["edges"])
-    if not result.cuda.skipped and any(rule.startswith("CUDA_COMPILER") for rule in rules):
-        return  # The targets that were asked for have none.
-    example = next(iter(result.cuda.skipped), None) or _a_cuda_file(source)
+    files = (os.path.relpath(path, source) for path in own_files(source) if path.endswith(".cu"))
+    example = next(iter(cuda.skipped), None) or next(files, None)
     if example is None:
         return
     subject = f"checked 0 CUDA units, but the project has some, such as {example}"
-    if not configuration["nvcc"]:
+    if not has_nvcc:
         raise BuildFailed(subject, "no nvcc was found, or CUDACXX turns it off", INSTALL_NVCC)
-    cause = "with these options CMake compiles none by a plain nvcc command"
-    raise BuildFailed(subject, cause, "pass the -D that turns CUDA on, or run `buildkit build`")
-
-
-def _a_cuda_file(source: str) -> str | None:
-    for folder, folders, files in os.walk(source):
-        is_foreign = {"pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG"} & set(files)
-        folders[:] = [] if is_foreign else sorted(name for name in folders if name[0] != ".")
-        for name in () if is_foreign else sorted(files):
-            if name.endswith(".cu"):
-                return os.path.relpath(f"{folder}/{name}", source)
-    return None
+    cause = "as it is set up, the build compiles none by a plain nvcc command"
+    raise BuildFailed(subject, cause, "turn on the option or feature that builds the CUDA code")

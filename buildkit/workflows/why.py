@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from buildkit import documents
 from buildkit.drivers.cmake import edges
-from buildkit.drivers.cmake.configure import source_folder
 from buildkit.drivers.cmake.driver import Build
 from buildkit.drivers.reporter import Reporter
 from buildkit.errors import BuildFailed, BuildkitError
@@ -21,6 +20,7 @@ from buildkit.inputs.facts import Facts, Reason, Snapshot, named, without_genera
 from buildkit.inputs.layout import Layout, is_generated, is_in_project
 from buildkit.inputs.settings import Options, Request
 from buildkit.store.projects import Project, Record
+from buildkit.workflows.foreign_units import foreign_units, is_foreign
 
 if TYPE_CHECKING:
     from buildkit.documents import Document
@@ -84,7 +84,11 @@ class Forecast:
 
 def forecast(project: Project, options: Options) -> Forecast:
     request = project.request(options)
-    source_folder(project.root, request)
+    if is_foreign(project, request):
+        units = foreign_units(project)
+        latest = next(History(project).newest_first(), None)
+        pending = [Pending("compile", unit.source, unit.reasons) for unit in units if unit.reasons]
+        return Forecast(latest.command() if latest else "buildkit run", steps=pending)
     result = Forecast(options.command())
     if record := known_build(project, request):
         result.stored = record.id

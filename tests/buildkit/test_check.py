@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.hooks.repository import start_repository
+
 KERNEL = '#include "f.cuh"\n__global__ void k(float* x) { *x = f(*x); }\n'
 
 
@@ -62,3 +64,26 @@ def test_check_generates_headers_first_and_trusts_a_build(project):
     project.write({"n.in": "#define N 1\n"})
     assert project.build()["compiled"] == ["main.c"]
     assert project.json("check")["host"] == {"checked": [], "unchanged": ["main.c"], "skipped": []}
+
+
+def test_check_why_and_the_hook_cover_a_project_that_make_builds(project, nvcc):
+    project.write(
+        {
+            "Makefile": f"a.o: a.cu\n\t{nvcc} -c a.cu -o a.o\n",
+            "a.cu": KERNEL,
+            "f.cuh": "inline __device__ float f(float x) { return x; }\n",
+        }
+    )
+    start_repository(project)
+    assert "buildkit run -- " in project.buildkit("check", status=2).stderr
+    project.buildkit("run", "--", "make")
+    assert "checked 0 CUDA units (1 unchanged)" in project.buildkit("check").stdout
+    project.edit("f.cuh", "__device__ ", "")
+    assert "a.cu: f.cuh changed" in project.buildkit("why").stdout
+    assert project.json("why", "f.cuh")["units"] == ["a.cu"]
+    assert "calling a __host__ function" in project.buildkit("check", status=1).stderr
+    project.edit("f.cuh", "inline ", "static __device__ ")
+    project.call("git", "add", "f.cuh")
+    assert "f.cuh is staged as no build" in project.buildkit("hook", "run", status=1).stderr
+    assert "checked 1 CUDA unit " in project.buildkit("check").stdout
+    project.buildkit("hook", "run")
