@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Any
 
 import click
@@ -19,6 +20,7 @@ _COLUMNS = {
     "shared": "shared",
     "code": "code",
 }
+_LONGEST_SIGNATURE = 66
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -35,7 +37,10 @@ def _kernel_lines(kernels: list[dict[str, Any]], every: bool) -> list[str]:
 
     lines = [line(list(_COLUMNS.values()))] if rows else []
     for kernel, row in zip(shown, rows, strict=True):
-        lines += [f"  {kernel['name']} [{kernel['arch']}]", line(row)]
+        name = kernel["name"].removeprefix("void ")
+        if len(name) > _LONGEST_SIGNATURE:
+            name = re.sub(r"\([^()]*\)$", "(...)", name.replace("(anonymous namespace)::", ""))
+        lines += [*wrapped("  ", f"{name} [{kernel['arch']}]", 6), line(row)]
     same = len(kernels) - len(shown)
     return lines + ([f"  {same} with the same figures"] if same else [])
 

@@ -82,6 +82,6 @@ def command(
     if as_json:
         echo_json({"builds": builds})
     else:
-        click.echo("\n".join(map(_text, builds)) or "nothing has been built here")
+        click.echo("\n".join(map(_text, builds)) or "`buildkit build` has built nothing here")
     if records[most:]:
         click.echo(f"and {len(records) - most} older; -n shows more", err=True)

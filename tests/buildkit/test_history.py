@@ -29,7 +29,7 @@ __global__ void plain(float* x) { *x = 1; }
 
 def test_a_build_goes_by_label_id_fingerprint_and_commit(hello):
     start_repository(hello)
-    assert "nothing has been built" in hello.buildkit("log").stdout
+    assert "has built nothing" in hello.buildkit("log").stdout
     first = hello.build("--label", "base")
     hello.edit("b/value.h", "1", "2")
     second = hello.build()
