@@ -2,7 +2,7 @@
 
 A file is removed only if the build's own records say that it makes that file: it lies in a cargo
 target's build folder, a rule with a recipe names it, or `buildkit run` saw a compiler write it.
-Nothing that a stamp says is ever used as a path here.
+Being named in a stamp, which anyone can write, is never enough.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from buildkit.binary.likeness import has_definition
+from buildkit.binary.likeness import fixed_pieces, has_definition
 from buildkit.binary.symbols import Symbols
 from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge
@@ -34,7 +34,11 @@ def _links(judge: Judge) -> Iterator[tuple[Item | None, list[Item]]]:
 def _holds(program: Item, owner: Symbols, name: str) -> bool:
     table = program.symbols[0]
     has_kernels = not table.device_code or owner.device_code <= table.device_code
-    return has_definition(table, owner, owner.strong[name]) is True and has_kernels
+    found = has_definition(table, owner, owner.strong[name])
+    if found is None and table.is_stripped:
+        pieces = fixed_pieces(owner, owner.strong[name])
+        found = all(table.binary.data.find(text) >= 0 for _, text in pieces)
+    return bool(found) and has_kernels
 
 
 def _clash(program: Item | None, pair: list[tuple[Item, _Owners]], names: list[str]) -> Finding:
@@ -55,6 +59,8 @@ def _clash(program: Item | None, pair: list[tuple[Item, _Owners]], names: list[s
     winners = [a for a, owners in pair if program and _holds(program, owners[name], name)]
     if len(winners) == 1:
         outcome = f"the one from {shown(winners[0].path)} won"
+    elif used and program and (program.crates or program.inputs is None):
+        outcome = "the program does not show which one won"
     elif used:
         outcome = f"the one from {first} wins, going by the order of the link"
     else:

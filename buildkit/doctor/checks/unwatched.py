@@ -69,7 +69,7 @@ def check(judge: Judge) -> Iterator[Finding]:
         else:
             tool, fix = (
                 "make",
-                f"make {first} a prerequisite (or compile with -MMD and include the .d files)",
+                f"make {first} a prerequisite",
             )
         message = f"it does not name {listed}, so {tool} misses edits there"
         fix += ", or always build with `buildkit run`"

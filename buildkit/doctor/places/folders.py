@@ -11,9 +11,9 @@ from buildkit.doctor.places import cargo_target, python, wheel
 from buildkit.doctor.sources import NEVER_ENTERED
 from buildkit.doctor.survey import Survey, project_root
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import looks_native, names_in
+from buildkit.drivers.foreign.files import UNITS, looks_native, names_in
 from buildkit.drivers.foreign.plans import Plan, link_inputs
-from buildkit.inputs.layout import is_within
+from buildkit.inputs.layout import Layout, is_within
 
 _CMAKES_OWN = re.compile(r"/CMakeFiles/(?:\d+\.\d+[^/]*|CMakeScratch|CMakeTmp|_CMakeLTOTest.*)$")
 
@@ -97,18 +97,26 @@ def add_beside(survey: Survey, item: Item) -> None:
 
 
 def read_link(survey: Survey, item: Item) -> None:
-    """Sets `inputs` from the command that we saw run, or else from the build's own rule."""
+    """Sets `inputs` from the command that we saw run, the link's stamp or the build's own rule."""
     step, rule, plan = survey.step_of(item), item.rule, item.build.plan
     if plan and plan.tracks_flags and plan.rules and not rule and item.build.tree:
         item.in_use = item.is_named or (item.is_linked and _is_copy(item, plan))
+    paths = []
     if step:
         paths = link_inputs(step["command"], step["cwd"])
     elif rule and rule.is_readable and not any(word.endswith("make") for word in rule.recipe):
         paths = link_inputs([*rule.recipe, *rule.watched], rule.folder)
-    else:
-        return
+    if stamp := item.binary.link_stamp:
+        layout = Layout(item.build.root, item.build.tree)
+        paths += link_inputs([*map(layout.path, (*stamp.files, *stamp.generated))], "/")
+    elif not paths and not (rule and any(word.endswith(UNITS) for word in rule.recipe)):
+        return  # It may be a copy, or made by a script.
     places = (item.build.root, item.build.folder)
-    ours = (p for p in paths if p != item.path and any(is_within(p, each) for each in places))
+    ours = (
+        p
+        for p in dict.fromkeys(paths)
+        if p != item.path and any(is_within(p, each) for each in places)
+    )
     inputs = []
     for path in filter(looks_native, ours):
         is_new = path not in survey.items
