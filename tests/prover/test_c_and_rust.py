@@ -4,6 +4,7 @@ import ctypes
 import json
 import re
 import shutil
+import sys
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -95,7 +96,8 @@ def test_a_program_written_for_rapidsnark(snarkjs, tmp_path):
 @pytest.fixture(scope="module")
 def rust_examples(tmp_path_factory):
     target = tmp_path_factory.mktemp("cargo")
-    build = [require("cargo"), "build", "--examples", "--locked", "--offline"]
+    cargo = [require("cargo"), "build", "--examples", "--locked", "--offline"]
+    build = [sys.executable, "-m", "buildkit", "run", "--", *cargo]
     environment = {"CARGO_TARGET_DIR": str(target), "RUSTFLAGS": "-D warnings"}
     if not shutil.which("buildkit"):
         environment["GROTH16_CUDA_LIB"] = buildkit_cli("path", "groth16_cuda").stdout.strip()
@@ -120,7 +122,8 @@ def test_rust_gives_bellmans_bytes(rust_examples, tmp_path):
     (tmp_path / "blinding").write_bytes(pack(int(scalars[name]) for name in "rs"))
     values = circuits.wtns_values(CUBECHAIN / "witness.wtns")
     good = circuits.assignment(CUBECHAIN / "circuit.r1cs", values)
-    prove(good)
+    inspected = json.loads(buildkit_cli("inspect", rust_examples / "prove", "--json").stdout)
+    assert prove(good).stdout.strip() == inspected["fingerprint"]
     proofs = (tmp_path / "proofs").read_bytes()
     assert proofs[:192] == (CUBECHAIN / "proof.bin").read_bytes() != proofs[192:]
     key = prover.VerifyingKey.load(CUBECHAIN / "circuit.vk")

@@ -29,13 +29,16 @@ class Checkout:
 
     @staticmethod
     def environment(root):
-        """For `python -S`, which keeps an editable install's hook from serving the original."""
-        packages = [path for path in sys.path if path.endswith("-packages")]
-        return {"PYTHONPATH": os.pathsep.join([str(root), *packages])}
+        """Imports from `root`, where an editable install's hook would serve the original."""
+        (root / "sitecustomize.py").write_text(
+            "import sys\n"
+            "sys.meta_path[:] = [each for each in sys.meta_path if 'skbc' not in each.__module__]\n"
+        )
+        return {"PYTHONPATH": str(root)}
 
     def python(self, *arguments, env=None, **options):
         env = {**self.environment(self.root), **(env or {})}
-        return run(sys.executable, "-S", *arguments, cwd=self.root, env=env, **options)
+        return run(sys.executable, *arguments, cwd=self.root, env=env, **options)
 
     def import_error(self, **options):
         code = "import buildkit\ntry: import prover\nexcept buildkit.StaleBuildError as e: print(e)"
@@ -84,7 +87,6 @@ def test_doctor_tells_when_the_daemon_is_older_than_the_tree(copy, tmp_path):
     pytest.importorskip("grpc_health")
     serve = [
         sys.executable,
-        "-S",
         "-m",
         "prover",
         "serve",
@@ -180,7 +182,7 @@ def test_a_prebuilt_wheel_needs_no_compiler_and_refuses_another_library(tmp_path
     run(*pip, "install", "--no-deps", "--target", site, wheel)
 
     bare = Checkout.environment(site) | {"PATH": "", "BUILDKIT_STORE": str(tmp_path / "store")}
-    command = [sys.executable, "-S", "-m", "prover"]
+    command = [sys.executable, "-m", "prover"]
     result = json.loads(run(*command, *PROVE, "--json", cwd=tmp_path, env=bare).stdout)
     assert len(result["fingerprint"]) == 64 and not (tmp_path / "store").exists()
     library = site / "prover/prebuilt/libgroth16.so"
