@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from typing import Any
 
 import click
 
@@ -10,9 +11,10 @@ from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor.findings import ERROR
 from buildkit.doctor.model import shown
 from buildkit.doctor.output import finding_text
-from buildkit.drivers.reporter import default_reporter, event_from_json
+from buildkit.drivers.foreign.journal import is_held_back
+from buildkit.drivers.reporter import Progress, event_from_json
 from buildkit.errors import printable
-from buildkit.workflows.run import Result, Run
+from buildkit.workflows.run import Result, Run, is_trial
 
 
 def _summary(result: Result) -> str:
@@ -23,13 +25,22 @@ def _summary(result: Result) -> str:
     return "\n".join([printable("\n".join(lines)), *map(finding_text, result.findings)])
 
 
-def _first_error(run: Run) -> str:
-    """cargo and pip bury it under their own output."""
-    log = f"{run.project.folder}/run.log"
-    texts = (event["stdout"] + event["stderr"] for event in run.failures)
-    documents.write_bytes(log, os.fsencode("".join(texts)))
-    error = default_reporter().failure([event_from_json(each) for each in run.failures], log)
-    return printable(f"error: {error}")
+def _diagnose(run: Run, status: int) -> list[dict[str, Any]]:
+    """Prints what cargo was not shown, then the first error, which every tool buries."""
+    reporter, failures = Progress(), []
+    for line in run.events:
+        event = event_from_json(line)
+        if is_trial(line) or (status == 0 and not event.succeeded):
+            continue
+        failures += [] if event.succeeded else [event]
+        if is_held_back(event.kind, event.source, line["tree"]):
+            reporter.events.append(event)
+            reporter.replayed(event)
+    if failures:
+        log = f"{run.project.folder}/run.log"
+        documents.write_bytes(log, os.fsencode("".join(e.stdout + e.stderr for e in failures)))
+        click.echo(printable(f"error: {reporter.failure(failures, log)}"), err=True)
+    return reporter.diagnostics()
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -48,10 +59,9 @@ def command(words: tuple[str, ...], require_cuda: bool, as_json: bool) -> int:
     """
     run = Run(list(words), require_cuda)
     result = run.run(quiet_stdout=as_json)
+    diagnostics = _diagnose(run, result.status)
     if result.status == 0:
         click.echo(_summary(result), err=True)
-    elif run.failures:
-        click.echo(_first_error(run), err=True)
     if as_json:
-        echo_json(dataclasses.asdict(result))
+        echo_json({**dataclasses.asdict(result), "diagnostics": diagnostics})
     return result.status or int(any(each.severity == ERROR for each in result.findings))

@@ -69,9 +69,9 @@ def likely_inputs(survey: Survey, item: Item, covered: set[str]) -> list[str]:
         path for path in hints if path.endswith(UNITS) and item.rule and not item.binary.stamps
     ]
     home = package or os.path.dirname(item.path)
-    names = [name for table in item.symbols for name in _names(item, table)]
-    for name in dict.fromkeys(names):
-        if name not in covered and not (item.crates and item.inputs is not None):
+    tables = [] if item.crates else item.symbols  # Its native code comes through its libraries.
+    for name in dict.fromkeys(name for table in tables for name in _names(item, table)):
+        if name not in covered:
             units += _pick(sources, name, home, hints)
     for run in (crate for crate in item.crates if crate.is_script_run and crate.package_folder):
         embedded = (path for path in run.products if path.endswith(DEVICE_CODE))

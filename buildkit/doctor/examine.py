@@ -119,7 +119,7 @@ def add_file(survey: Survey, path: str) -> None:
 
 
 def add_places(survey: Survey, paths: Sequence[str], pids: Sequence[int]) -> None:
-    for path in paths or ([] if pids else ["."]):
+    for path in sorted(paths, key=os.path.isfile) or ([] if pids else ["."]):
         real = os.path.realpath(path)
         if os.path.isdir(real):
             add_folder(survey, real)

@@ -11,10 +11,11 @@ from functools import cached_property
 
 from buildkit.binary.notes import Stamp
 from buildkit.doctor import dates, flags
-from buildkit.doctor.links import Links
+from buildkit.doctor.links import Link, Links
 from buildkit.doctor.model import OBJECT, SHARED, Item, shown
 from buildkit.doctor.survey import Survey
-from buildkit.drivers.foreign.files import C_FAMILY, modified
+from buildkit.drivers.foreign import cargo
+from buildkit.drivers.foreign.files import C_FAMILY, modified, touched
 from buildkit.drivers.foreign.journal import Step
 from buildkit.freshness.stamps import judge_binary, stamp_reasons, state_of
 from buildkit.inputs.facts import Reason, Snapshot
@@ -49,16 +50,15 @@ class Judge:
         asked = [item for item in self.items if item.path not in self.survey.hidden]
         parts = [link.part for item in asked for link in self.links.parts.get(item, [])]
         with_products = {item.build.folder for item in self.items if item.kind != OBJECT}
+
+        def is_listed(item: Item) -> bool:
+            if item.kind == OBJECT:
+                return item.in_use and item.build.folder not in with_products
+            is_wanted = item.in_use or item.script or item in self.links.spares
+            return bool(is_wanted) and not self._is_pure_rust(item)
+
         return [
-            item
-            for item in dict.fromkeys([*asked, *parts])
-            if item.is_named
-            or (item.kind == OBJECT and item.in_use and item.build.folder not in with_products)
-            or (
-                item.kind != OBJECT
-                and (item.in_use or item.script)
-                and not self._is_pure_rust(item)
-            )
+            each for each in dict.fromkeys([*asked, *parts]) if each.is_named or is_listed(each)
         ]
 
     def _is_pure_rust(self, item: Item) -> bool:
@@ -140,7 +140,8 @@ class Judge:
             if not self._is_all_stamped(item):
                 parts = [link.part for link in self.links.parts.get(item, [])]
                 with self.survey.reading(item.path):
-                    covered = {n for part in parts for s in part.symbols for n in s.source_names}
+                    tables = [] if item.crates else [s for part in parts for s in part.symbols]
+                    covered = {n for table in tables for n in table.source_names}
                     self._inputs[item] = dates.likely_inputs(self.survey, item, covered)
         return self._inputs[item]
 
@@ -163,12 +164,14 @@ class Judge:
             return judge_binary(binary, project, Snapshot(Layout(root), project.digests))
         reasons = [each for stamp in binary.all_stamps for each in self.unit_reasons(item, stamp)]
         reasons += flags.rule_reasons(self.survey, item) + flags.variable_reasons(self.survey, item)
-        reasons += self._from_parts(item)
+        for link in self.links.parts.get(item, []):
+            reasons += self._from_part(item, link)
+        if binary.link_stamp:
+            reasons += self._unchecked_parts(item, binary.link_stamp)
         if not self._is_all_stamped(item):
             reasons += self._by_dates(item)
         elif item.script:
-            script = [path for path in item.script.sources if not item.script.is_downloaded]
-            reasons += dates.newer_than(item.script.started, script)
+            reasons += self._from_script(item, item.script)
         return reasons
 
     def _is_recorded(self, item: Item) -> bool:
@@ -181,46 +184,45 @@ class Judge:
         )
         return any(m["fingerprint"] == fingerprint for each in records for m in each.manifests)
 
-    def _from_parts(self, item: Item) -> list[Reason]:
-        """What the files in a link add to what the stamps that came with them have said."""
-        reasons, link_stamp = [], item.binary.link_stamp
-        held = {stamp.digest for stamp in item.binary.stamps}
-        links = self.links.parts.get(item, [])
-        for link in links:
-            part, name = link.part, shown(link.part.path)
-            if link.is_older:
-                text = f"it holds an older copy of {name} ({link.is_older})"
-                reasons.append(Reason("changed", part.path, text))
-            inner = self.reasons(part)
-            if part.kind == SHARED:
-                reasons += [
-                    Reason(r.kind, r.subject, f"{name}, which it loads: {r}") for r in inner
-                ]
-            elif self._is_all_stamped(part) and held:
-                reasons += [r for r in inner if r.kind in ("settings", "environment")]
-            else:
-                unproven = (
-                    [] if self._is_all_stamped(part) else _unknown(part, f"{name} has no stamps")
-                )
-                reasons += evidence(inner) + (unproven if link_stamp else [])
-        if link_stamp:
-            known = {link.part.path for link in links} | {
-                link.part.soname for link in links if link.part.is_linked
-            }
-            known |= {link.part.name for link in links}
-            layout = self.snapshot(item, link_stamp).layout
-            listed = [
-                n for n in (*link_stamp.files, *link_stamp.generated) if n.endswith((".o", ".a"))
-            ]
-            missing = [
-                n for n in listed if os.path.realpath(layout.path(n)) not in known and n[0] != "/"
-            ]
-            missing += [name for name in link_stamp.libraries if name not in known]
-            reasons += [
-                Reason("unknown", n, f"{n}, which it was linked with, was not checked")
-                for n in missing
-            ]
-        return reasons
+    def _from_script(self, item: Item, run: cargo.Unit) -> list[Reason]:
+        """A build script sets the flags. A program's link stamp has its digest, if there is one."""
+        now = Snapshot(Layout(item.build.root), self.survey.project(item.build.root).digests)
+        names = {now.layout.name(path): path for path in run.own_inputs}
+        for program in self.links.programs_with(item):
+            listed = program.binary.link_stamp.files if program.binary.link_stamp else {}
+            if program.date > run.ended and names.keys() <= listed.keys():
+                return list(now.reasons({f"file:{name}": listed[name] for name in names}))
+        moved = (name for name, path in names.items() if touched(path) > run.started)
+        doubts = [Reason("unknown", name, f"{name} was touched after it ran") for name in moved]
+        return dates.newer_than(max(run.started, item.date), run.own_inputs) + doubts
+
+    def _from_part(self, item: Item, link: Link) -> list[Reason]:
+        """What one file of a link adds to what the stamps that came with it have said."""
+        part, name, inner = link.part, shown(link.part.path), self.reasons(link.part)
+        if part.kind == SHARED:
+            return [Reason(r.kind, r.subject, f"{name}, which it loads: {r}") for r in inner]
+        text = f"it holds an older copy of {name} ({link.is_older})"
+        reasons = [Reason("changed", part.path, text)] if link.is_older else []
+        if self._is_all_stamped(part) and item.binary.stamps:
+            return reasons + [r for r in inner if r.kind in ("settings", "environment")]
+        # A committed library with no sources here is itself a source, which the link stamp lists.
+        is_committed = self.survey.sources(item.build.root).is_committed(part.path)
+        if item.binary.link_stamp and not (is_committed and not self.inputs(part)):
+            reasons += _unknown(part, f"{name} has no stamps")
+        return reasons + evidence(inner)
+
+    def _unchecked_parts(self, item: Item, stamp: Stamp) -> list[Reason]:
+        """The project's binaries that the link stamp lists and that we did not find."""
+        parts = [link.part for link in self.links.parts.get(item, [])]
+        layout, paths = self.snapshot(item, stamp).layout, {part.path for part in parts}
+        ours = [*filter(is_in_project, stamp.files), *stamp.generated]
+        static = [name for name in ours if name.endswith((".o", ".a"))]
+        missing = [name for name in static if os.path.realpath(layout.path(name)) not in paths]
+        loaded = {name for part in parts if part.is_linked for name in (part.name, part.soname)}
+        missing += [name for name in stamp.libraries if name not in loaded]
+        return [
+            Reason("unknown", n, f"{n}, which it was linked with, was not checked") for n in missing
+        ]
 
     def _by_dates(self, item: Item) -> list[Reason]:
         binary = item.binary

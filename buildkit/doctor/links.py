@@ -52,6 +52,13 @@ class Links:
                 link.part.in_use = True
                 self.users.setdefault(link.part, []).append(whole)
 
+        linked = {part.name for part in self.users if self.programs_with(part)}
+        unused = (item for item in self._items if item.kind == ARCHIVE and item not in self.users)
+        # Namesakes of a linked archive that no rule makes: left over, and so not in use.
+        self.spares = {i for i in unused if i.name in linked and not (i.is_named or i.rule)}
+        for item in self.spares:
+            item.in_use = item.verdict is not None
+
     def _parts_of(self, whole: Item) -> list[Link]:
         offered = self._candidates(whole) if whole.inputs is None else whole.inputs
         copies: dict[object, list[Item]] = {}

@@ -60,7 +60,7 @@ def removals(judge: Judge) -> list[Removal]:
     for item in judge.items:
         if item.path in judge.survey.hidden and item not in listed and item not in parts:
             continue
-        if item.script and item.script not in live:
+        if item.script and item.script not in live and item in judge.links.spares:
             found.update(dict.fromkeys(_of_script(item.script), "in no program"))
         elif item.in_use and judge.state(item) == STALE:
             found.update(dict.fromkeys(_remade(judge, item), "stale"))

@@ -14,7 +14,7 @@ from buildkit import documents
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import ARCHIVE, Item
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import modified, touched
+from buildkit.drivers.foreign.files import DEVICE_CODE, modified, touched
 from buildkit.drivers.foreign.journal import Journal, Step
 from buildkit.freshness.stamps import FRESH, STALE
 from buildkit.inputs.facts import Reason, Snapshot
@@ -64,7 +64,8 @@ class Outdating:
         reasons = [*now.reasons(step["sources"]), *now.reasons(self.journal.tables[step["system"]])]
         if reasons:
             self.stale_steps[path] = reasons
-            if step["source"] and self.project.digests.file(path) == step["digest"]:
+            is_unit = step["source"] and (step["stamp"] or path.endswith(DEVICE_CODE))
+            if is_unit and self.project.digests.file(path) == step["digest"]:
                 self._to_delete.add(path)
         flags_may_differ = step["request"] not in ("", self.request) and not only_cargo
         if reasons or flags_may_differ:
@@ -81,7 +82,7 @@ class Outdating:
 
     def _decide_cargo_item(self, judge: Judge, item: Item) -> None:
         state, was_made = judge.state(item), self.journal.saw_made(item.path)
-        if item.script and state == STALE:
+        if item.script and (state == STALE or self._may_be_behind(judge, item)):
             self._to_backdate.update((item.script.trigger, *item.script.products))
             self._drop_orphans(judge, item)
         elif item.script and item.binary.unstamped and not was_made:
@@ -97,10 +98,18 @@ class Outdating:
         if not is_output or "-packages/" in item.path:
             return
         self.has_unseen_outputs |= not was_made
-        if holds_stale or not was_made or judge.state(item) == STALE:
+        is_stale = holds_stale or judge.state(item) == STALE
+        if is_stale and was_made and item.rule and item.rule.recipe and not item.rule.watched:
+            self._to_delete.add(item.path)  # With no prerequisites, no date is old enough.
+        if is_stale or not was_made or self._may_be_behind(judge, item):
             self._to_backdate.add(item.path)
             if item.rule and item.rule.recipe:
                 self._drop_orphans(judge, item)
+
+    @staticmethod
+    def _may_be_behind(judge: Judge, item: Item) -> bool:
+        """For code that stays unstamped: an edit can hide its date, but not its ctime."""
+        return any(touched(path) > item.date for path in judge.guessed_inputs(item))
 
     def _drop_orphans(self, judge: Judge, item: Item) -> None:
         """`ar r` would keep the member of a source that is gone."""

@@ -24,13 +24,13 @@ from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.files import modified, names_in
 from buildkit.drivers.foreign.interception import intercepting
 from buildkit.drivers.foreign.invocation import Invocation
-from buildkit.drivers.foreign.journal import Journal, mark_of, read_events
+from buildkit.drivers.foreign.journal import Journal, in_build_script, mark_of, read_events
 from buildkit.drivers.foreign.plans import cmake_source
 from buildkit.errors import UsageError
 from buildkit.freshness import seen
 from buildkit.inputs.environment import which
 from buildkit.inputs.facts import Snapshot
-from buildkit.inputs.layout import Layout, is_within
+from buildkit.inputs.layout import Layout, is_generated, is_within
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
 from buildkit.workflows.outdating import Outdating
@@ -44,6 +44,11 @@ class Result:
     reasons: list[str] = field(default_factory=list)  # Why those had to be made again.
     programs: list[Library] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+
+
+def is_trial(event: dict[str, Any]) -> bool:
+    """A build script's probe for a flag, which may well fail."""
+    return in_build_script(event["tree"]) and is_generated(event["source"])
 
 
 def _execute(words: list[str], environment: dict[str, str], quiet_stdout: bool) -> int:
@@ -71,8 +76,7 @@ class Run:
         self.invocation, self.require_cuda = Invocation(words, os.environ), require_cuda
         folder = self.invocation.folder
         self.project = Project(project_root(cmake_source(folder) or folder))
-        self.failures: list[dict[str, Any]] = []  # The launcher's events for steps that failed.
-        self._events: list[dict[str, Any]] = []
+        self.events: list[dict[str, Any]] = []  # The launcher's.
         self._marks: dict[str, str] = {}
         self._started = 0
 
@@ -126,10 +130,7 @@ class Run:
         project.digests.save()
         is_first = invocation.key not in journal.commands and not journal.steps
         if invocation.is_plain_make and is_first and outdating.has_unseen_outputs:
-            flags = given.get("MAKEFLAGS", "")
-            given["MAKEFLAGS"] = "B" + (
-                flags if flags[:1].isalpha() and "=" not in flags.split()[0] else " " + flags
-            )
+            given["GNUMAKEFLAGS"] = "-B " + given.get("GNUMAKEFLAGS", "")
         with tempfile.TemporaryDirectory(prefix="buildkit-") as scratch:
             documents.write_bytes(log := f"{scratch}/events", b"")
             environment = intercepting(project, given, scratch, log)
@@ -139,7 +140,7 @@ class Run:
                 status = _execute(invocation.words, environment, quiet_stdout)
             finally:
                 outdating.restore_dates()
-            self._events = list(read_events(log))
+            self.events = list(read_events(log))
         with examine.surveying() as survey, locked(project.store, "journal " + project.root):
             survey.share(project, journal := Journal(project))
             redone = self._note_steps(journal)
@@ -161,12 +162,12 @@ class Run:
     def _note_steps(self, journal: Journal) -> list[str]:
         # The tool adds variables of its own. Next time we can compare only those that we are given.
         outer = Snapshot(Layout(self.project.root), self.project.digests)
-        for event in self._events:
+        for event in self.events:
             given = [
                 f for f in event["system"] if f.startswith(("env:", "which:", "host:environment"))
             ]
             event["system"].update((fact, outer.value(fact)) for fact in given)
-        return [path for event in self._events if (path := journal.add(event))]
+        return [path for event in self.events if (path := journal.add(event))]
 
     def _note_products(
         self, judge: Judge, journal: Journal, redone: list[str], outdating: Outdating, status: int
@@ -215,8 +216,11 @@ class Run:
                 step["build_files"] = {p: self.project.digests.file(p) or "" for p in plan.files}
 
     def _result(self, status: int, redone: list[str], outdating: Outdating) -> Result:
-        self.failures = [event for event in self._events if event["outcome"] not in (HIT, RAN)]
-        sources = [(each["outcome"], each["source"]) for each in self._events if each["source"]]
+        sources = [
+            (each["outcome"], each["source"])
+            for each in self.events
+            if each["source"] and not is_trial(each)
+        ]
         compiled, cached = (sorted({s for o, s in sources if o == kind}) for kind in (RAN, HIT))
         reasons = (str(why) for path in redone for why in outdating.stale_steps.get(path, []))
         return Result(status, compiled, cached, list(dict.fromkeys(reasons)))
@@ -224,14 +228,14 @@ class Run:
     def _check(self, judge: Judge, finals: list[Item], result: Result) -> None:
         finals = [item for item in finals if item in judge.listed]
         result.programs = [examine.library_of(judge, item) for item in finals]
-        fix = "run `buildkit doctor --fix`, then this command again"
+        fix = "run this command again; if that does not help, `buildkit doctor --fix` first"
         for finding in stale.check(judge):
             if any(finding.path == item.path for item in finals):
                 advice = fix if finding.severity == ERROR else "run `buildkit doctor` for its parts"
                 result.findings.append(Finding(**{**vars(finding), "fix": advice}))
         files = judge.survey.sources(self.project.root).cuda_files
         ran_nvcc = any(
-            os.path.basename(each["command"][0]).startswith("nvcc") for each in self._events
+            os.path.basename(each["command"][0]).startswith("nvcc") for each in self.events
         )
         built = finals or [item for item in judge.listed if item.in_use]
         has_cuda = any(no_cuda.reaches_cuda(judge, item) for item in built)

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +60,17 @@ def test_no_kernel_image_and_jit(project, kernels):
     assert "JIT" in problems(project, kernels / "ptx.o", "--gpu", "90")["needs-jit"]
     project.call("ar", "rcs", "both.a", kernels / "sass.o", kernels / "ptx.o")
     assert "1 of its 2" in problems(project, "both.a", "--gpu", "90", status=1)["no-kernel-image"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("separable", ["-rdc=false", "-rdc=true"])
+def test_what_nvcc_adds_to_a_link_is_no_alarm(project, kernels, nvcc, separable):
+    project.write({"main.cu": "__global__ void k() {}\nint main() { k<<<1, 1>>>(); }\n"})
+    project.call(nvcc, "-arch=sm_80", separable, "-c", "main.cu")
+    arch = ["-arch=sm_80"] if separable == "-rdc=true" else []
+    project.call(nvcc, *arch, f"-L{Path(nvcc).parents[1]}/lib", "main.o", "-o", "app")
+    assert problems(project, "app", "--gpu", "80") == {}
+    assert list(problems(project, "app", "--gpu", "90")) == ["needs-jit"]
 
 
 def test_the_driver_is_asked(project, kernels):

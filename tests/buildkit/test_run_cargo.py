@@ -93,6 +93,33 @@ def test_a_rust_program_reports_its_fingerprint_and_rust_edits_count(app):
     assert {each["state"] for each in app.json("doctor")["libraries"]} == {"fresh"}
 
 
+def test_each_compiler_message_is_printed_once_and_a_failed_probe_never(app):
+    probe = "echo x > {0}/probe.c; cc -c {0}/probe.c -o {0}/probe.o 2> {0}/probe.log; cc -c"
+    app.edit("one/build.rs", "cc -c", probe)
+    app.write({"one/value.c": '#warning "mind this"\nint value(void) { return 1; }\n'})
+    stderr = app.buildkit("run", "--", "cargo", "build").stderr
+    assert stderr.count("value.c:1") == 1 and "probe" not in stderr
+    assert "error" in next(app.root.glob("target/debug/build/*/out/probe.log")).read_text()
+    app.edit("one/value.c", "return 1", "return nothing")
+    stderr = app.buildkit("run", "--", "cargo", "build", status=101).stderr
+    assert stderr.count("first use") == 1 and "cannot compile one/value.c" in stderr
+
+
+def test_a_prebuilt_archive_that_is_replaced(app):
+    make = "cc -c one/value.c -o v.o && ar rcs one/libone.a v.o && rm v.o"
+    lines = "cargo:rerun-if-changed=build.rs\\ncargo:rustc-link-lib=static=one\\n"
+    search = f"cargo:rustc-link-search=native={app.root}/one"
+    app.write({"one/build.rs": f'fn main() {{ println!("{lines}{search}"); }}'})
+    app.call("sh", "-c", make)
+    app.call("cargo", "build")
+    app.edit("one/value.c", "1", "2")
+    app.call("sh", "-c", make)
+    assert app.call("cargo", "run").stdout == "1"
+    assert "older copy of one/libone.a" in by_code(app.json("doctor", status=1))["stale"]["message"]
+    assert app.buildkit("run", "--", "cargo", "run").stdout == "2"
+    assert "Compiling" not in app.buildkit("run", "--", "cargo", "run").stderr
+
+
 def test_two_crates_bundle_one_symbol(app):
     app.write({**crate("two", "two", 2), "src/main.rs": "use two as _;\n" + main()})
     app.edit("Cargo.toml", "[workspace]", 'two = { path = "two" }\n[workspace]')

@@ -39,7 +39,11 @@ def check(judge: Judge) -> Iterator[Finding]:
                 features = ", ".join(item.script.features) or "none" if item.script else ""
                 origin = f"; features: {features}" if features else ""
                 message = f"this copy ({_size(item)}{origin}) is in no program"
-                fix = "buildkit doctor --fix" if item.script else "remove it if nothing needs it"
+                fix = (
+                    "buildkit doctor --fix"
+                    if item.script and linked
+                    else "remove it if it is unwanted"
+                )
                 yield Finding("unlinked-copy", NOTE, item.path, message, fix, where)
         profiles = {item.build.folder for item in linked}
         if len(linked) > len(profiles) and len({item.content for item in linked}) > 1:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from buildkit.binary import fatbin
+from buildkit.binary import elf, fatbin
 from buildkit.doctor import devices
 from buildkit.doctor.findings import ERROR, WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
 
 _Version = tuple[int, int]
+_EMPTY_WHEN_COMPRESSED = 640  # Bytes. An empty cubin takes about 540.
 
 
 def can_use(image: str, gpu: int) -> bool:
@@ -33,9 +34,24 @@ def _toolkit(item: Item, images: list[fatbin.Image]) -> _Version | None:
     return max(versions or [(int(each[1]), 0) for each in needed if each], default=None)
 
 
+def _units(binary: elf.Elf) -> Iterator[list[fatbin.Image]]:
+    """The containers that matter. nvcc adds an empty one to a link, for its default architecture,
+    and the driver can repeat a device link from the relocatable code."""
+    can_relink = binary.section("__nv_relfatbin") is not None
+    for images in fatbin.containers(binary):
+        machine_code = [image for image in images if image.name.startswith("sm_")]
+        code = binary.read(machine_code[0].offset, machine_code[0].size) if machine_code else b""
+        if code.startswith(elf.MAGIC):
+            is_empty = not re.search(rb"\.text\.|\.nv\.global|\.nv\.constant", code)
+            is_idle = is_empty or (can_relink and b"nvlink" in code)
+        else:
+            is_idle = machine_code == images and len(code) <= _EMPTY_WHEN_COMPRESSED
+        if not is_idle and any(not image.name.startswith("lto") for image in images):
+            yield images
+
+
 def _on_gpu(item: Item, gpu: int, driver: _Version | None) -> Finding | None:
-    units = [each for binary in item.binary.objects for each in fatbin.containers(binary)]
-    units = [images for images in units if any(i.name[:3] != "lto" for i in images)]
+    units = [each for binary in item.binary.objects for each in _units(binary)]
     usable = [[image.name for image in images if can_use(image.name, gpu)] for images in units]
     toolkit = _toolkit(item, [image for images in units for image in images])
     rebuild = f"build with --arch {gpu}, or give nvcc -arch=sm_{gpu}"

@@ -29,7 +29,7 @@ def _watchers(item: Item) -> Iterator[tuple[str, list[str]]]:
     runs = [item.script] if item.script else [c for c in item.crates if c.embeds_device_code]
     for run in runs:
         if run.sources and run.package_folder and not run.is_downloaded:
-            yield run.sources[0], run.watched
+            yield run.sources[0], [path for each in run.upstream_runs for path in each.watched]
     plan = item.build.plan
     if plan and not plan.source and item.rule and (watched := _reachable(plan, item.path)):
         yield next(iter(plan.files), f"{plan.folder}/build.ninja"), watched

@@ -60,7 +60,8 @@ class _Reader:
 
     def libraries(self, run: cargo.Unit) -> list[Item]:
         if run not in self.made_by:
-            build = self._build(run.profile, None, run.out)
+            is_top = run.package_folder == self.target.root
+            build = self._build(run.profile, run if is_top else None, run.out)
             kept = (path for path in run.products if not path.endswith((".o", *DEVICE_CODE)))
             inside = [path for path in run.libraries if is_within(path, run.out)]
             paths = run.libraries if inside else [*kept, *run.libraries]

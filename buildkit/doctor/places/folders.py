@@ -97,7 +97,7 @@ def add_beside(survey: Survey, item: Item) -> None:
 
 
 def read_link(survey: Survey, item: Item) -> None:
-    """Sets `inputs` from the command that we saw run, the link's stamp or the build's own rule."""
+    """Sets `inputs` from the command that we saw run, the link's stamp or the rule."""
     step, rule, plan = survey.step_of(item), item.rule, item.build.plan
     if plan and plan.tracks_flags and plan.rules and not rule and item.build.tree:
         item.in_use = item.is_named or (item.is_linked and _is_copy(item, plan))

@@ -180,6 +180,11 @@ class Unit:
         named = [str(path) for paths in lists if isinstance(paths, list) for path in paths]
         return [os.path.normpath(os.path.join(self.package_folder, path)) for path in named]
 
+    @property
+    def upstream_runs(self) -> list[Unit]:
+        """This run and all that it needs, any of which makes it run again."""
+        return [unit for unit in closure([self], with_tools=True)[0] if unit.is_script_run]
+
     @cached_property
     def watched_files(self) -> list[str]:
         """Those that the script named itself, one by one or by their folder."""
@@ -240,12 +245,15 @@ class Unit:
         return list(dict.fromkeys(found))
 
 
-def closure(units: Iterable[Unit]) -> tuple[list[Unit], bool]:
-    """`units` and all that is linked with them, users first; and whether all of it was found."""
+def closure(units: Iterable[Unit], with_tools: bool = False) -> tuple[list[Unit], bool]:
+    """`units` and all that is linked with them, users first; and whether all of it was found.
+
+    `with_tools` adds what their build scripts are linked with.
+    """
     ordered = list(units)
     seen, complete = set(ordered), True
     for unit in ordered:
-        for candidates in [] if unit.is_script else unit.needs:
+        for candidates in [] if unit.is_script and not with_tools else unit.needs:
             complete = complete and bool(candidates)
             ordered += [each for each in candidates if each not in seen]
             seen.update(candidates)

@@ -1,5 +1,6 @@
 """What an intercepted compiler becomes: `python -IS intercepted.py COMPILER ARGUMENT...`."""
 
+import io
 import os
 import sys
 
@@ -23,10 +24,30 @@ def main(argv: list[str]) -> int:
         return rust_link.link(argv, _expanded(argv))
     if "CARGO_MANIFEST_DIR" in environment and "OUT_DIR" in environment:
         environment["BUILDKIT_TREE"] = environment["OUT_DIR"]  # Its name holds a hash of features.
+        _hold_back_messages(argv)
     elif os.path.exists("build.ninja") and not os.path.exists("CMakeCache.txt"):
         environment["BUILDKIT_TREE"] = os.getcwd()
     sys.argv[1:] = argv
     return launcher.main()
+
+
+class _Muted:
+    """Drops the compiler's bytes, and passes our own text on."""
+
+    def __init__(self, stream: io.TextIOBase) -> None:
+        self.buffer, self.write, self.flush = io.BytesIO(), stream.write, stream.flush
+
+
+def _hold_back_messages(argv: list[str]) -> None:
+    """cargo would repeat or hide them; `run` prints each once. A script's trials keep theirs."""
+    from buildkit.compile import command
+    from buildkit.drivers.foreign.journal import is_held_back
+    from buildkit.inputs.layout import Layout
+
+    parsed, out = command.parse(argv, os.getcwd()), os.path.realpath(os.environ["OUT_DIR"])
+    source = Layout("/", out).name(parsed.sources[0]) if parsed and parsed.sources else ""
+    if parsed and is_held_back(parsed.kind, source, out):
+        sys.stdout, sys.stderr = _Muted(sys.stdout), _Muted(sys.stderr)  # type: ignore[arg-type]
 
 
 def _expanded(argv: list[str]) -> list[str]:

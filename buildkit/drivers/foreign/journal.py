@@ -12,14 +12,16 @@ Version 1: first format.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypedDict
 
 from buildkit import documents
+from buildkit.compile.command import COMPILE
 from buildkit.compile.events import HIT, RAN
 from buildkit.inputs.facts import Facts
-from buildkit.inputs.layout import Layout
+from buildkit.inputs.layout import Layout, is_generated
 from buildkit.store.projects import Project
 
 VERSION = 1
@@ -47,6 +49,16 @@ def mark_of(path: str) -> str:
     except OSError:
         return ""
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
+def in_build_script(tree: str | None) -> bool:
+    """Whether a step's work tree is the OUT_DIR of a cargo build script."""
+    return bool(re.search(r"/build/[^/]+-[0-9a-f]{16}/out$", tree or ""))
+
+
+def is_held_back(kind: str, source: str, tree: str | None) -> bool:
+    """Whether a step's messages are left for `run` to print."""
+    return kind == COMPILE and in_build_script(tree) and not is_generated(source)
 
 
 def read_events(path: str) -> Iterator[documents.Document]:

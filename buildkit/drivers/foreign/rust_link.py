@@ -10,6 +10,8 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
+import time
+from collections.abc import Iterable
 
 from buildkit import documents
 from buildkit.binary import elf, notes, objects
@@ -39,8 +41,15 @@ class _Stamp:
             if touched(path) > read_at:
                 self.unknown.append(f"{self._name(path)} was touched after cargo began to read it")
 
+    def add_manifests(self, folders: Iterable[str | None]) -> None:
+        paths = [f"{folder}/Cargo.toml" for folder in (self.target.root, *filter(None, folders))]
+        self.add_files([*paths, f"{self.target.root}/Cargo.lock"], time.time_ns())
+
     def add_script_run(self, unit: cargo.Unit, journal: Journal) -> None:
         self.add_files([p for p in unit.libraries if self._is_prebuilt(p)], unit.ended)
+        for path in (path for path in unit.libraries if is_within(path, unit.out)):
+            if (library := read_if_binary(path)) and library.unstamped:
+                self.unknown.append(f"{os.path.basename(path)} has members with no stamp")
         for path in unit.products:
             step = journal.steps.get(path)
             if not path.endswith(DEVICE_CODE):
@@ -52,8 +61,11 @@ class _Stamp:
             self.files.update((hide_home(n), digest) for n, digest in read if not is_generated(n))
 
     def _is_prebuilt(self, path: str) -> bool:
-        outside = not is_within(path, self.target.folder)
-        return outside and path.endswith((".a", ".o")) and is_within(path, self.project.root)
+        is_ours = is_within(path, self.project.root) or not path.startswith(
+            ("/usr/", "/opt/", "/lib")
+        )
+        is_made = is_within(path, self.target.folder)
+        return is_ours and not is_made and path.endswith((".a", ".o")) and "-packages/" not in path
 
     def document(self) -> documents.Document:
         listed = {"files": self.files, "unknown": sorted(set(self.unknown))}
@@ -83,6 +95,8 @@ def _describe(output: str, folder: str) -> documents.Document:
     if not (complete and all(direct) and own and "--crate-name" in arguments):
         stamp.unknown.append("cargo's notes do not show every crate in it")
     stamp.add_files([path for path in own if not is_within(path, folder)], touched(depfile))
+    editable = [unit.package_folder for unit in units if not unit.is_downloaded]
+    stamp.add_manifests([os.environ.get("CARGO_MANIFEST_DIR"), *editable])
     journal = Journal(project)
     for event in read_events(os.environ["BUILDKIT_EVENTS"]):
         journal.add(event)
