@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 
 from buildkit import documents
 from buildkit.errors import UsageError
@@ -11,6 +10,23 @@ from buildkit.errors import UsageError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+
+
+def _run(argv: list[str], given: bytes) -> tuple[int, bytes, bytes]:
+    """Importing subprocess would take a third of the hook's time."""
+    with (
+        open(os.memfd_create("stdin"), "w+b") as stdin,
+        open(os.memfd_create("stdout"), "rb") as stdout,
+        open(os.memfd_create("stderr"), "rb") as stderr,
+    ):
+        stdin.write(given)
+        stdin.seek(0)
+        streams = enumerate((stdin, stdout, stderr))
+        actions = [(os.POSIX_SPAWN_DUP2, stream.fileno(), number) for number, stream in streams]
+        child = os.posix_spawnp(argv[0], argv, os.environ, file_actions=actions)
+        status = os.waitpid(child, 0)[1]
+        stdout.seek(0), stderr.seek(0)
+        return status, stdout.read(), stderr.read()
 
 
 class Git:
@@ -24,16 +40,16 @@ class Git:
             return None
 
     def output(self, *arguments: str, given: bytes = b"") -> bytes:
-        argv = ["git", "--literal-pathspecs", *arguments]
+        argv = ["git", "-C", self.folder, "--literal-pathspecs", *arguments]
         subject = f"cannot ask git about {self.folder}"
         try:
-            done = subprocess.run(argv, cwd=self.folder, input=given, capture_output=True)
+            status, stdout, stderr = _run(argv, given)
         except OSError as error:
             raise UsageError(subject, f"git: {error.strerror}", "install git") from None
-        if done.returncode != 0:
-            cause = os.fsdecode(done.stderr).strip().removeprefix("fatal: ")
+        if status != 0:
+            cause = os.fsdecode(stderr).strip().removeprefix("fatal: ")
             raise UsageError(subject, cause, "run this in a git checkout")
-        return done.stdout
+        return stdout
 
     def line(self, *arguments: str) -> str:
         return os.fsdecode(self.output(*arguments)).removesuffix("\n")

@@ -1,5 +1,6 @@
 """Times the installed hook on a generated project: `python -m tests.hooks.benchmark`."""
 
+import os
 import statistics
 import subprocess
 import tempfile
@@ -14,13 +15,14 @@ UNITS, BUILDS, RUNS = 200, 20, 21
 
 def report(project, case, status):
     project.call("git", "add", ".")
-    times = []
+    times, before = [], sum(os.times()[2:4])
     for _ in range(RUNS):
         started = time.perf_counter()
         hook = project.start(".git/hooks/pre-commit", stdout=None, stderr=subprocess.DEVNULL)
         assert hook.wait() == status
         times.append(1000 * (time.perf_counter() - started))
-    print(f"{case:<28}median {statistics.median(times):4.0f} ms, worst {max(times):4.0f} ms")
+    cpu, median = 1000 * (sum(os.times()[2:4]) - before) / RUNS, statistics.median(times)
+    print(f"{case:<24}median {median:.0f} ms, worst {max(times):.0f} ms, CPU {cpu:.0f} ms")
 
 
 def main(folder):
