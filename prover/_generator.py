@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from prover import _json_input
+from prover import _json_input, _memory_file
 from prover._errors import BadInputError, FaultError, RejectedError, UnavailableError
 
 _WASM_HOST = os.path.join(os.path.dirname(__file__), "_wasm_host.mjs")
@@ -73,8 +73,8 @@ def _run_native(program: str, signals: dict[str, list[str]], inputs: str) -> byt
         for name, values in signals.items()
     }
     with (
-        open(os.memfd_create("input"), "w+b") as given,
-        open(os.memfd_create("witness"), "rb") as made,
+        open(_memory_file.create("input"), "w+b") as given,
+        open(_memory_file.create("witness"), "rb") as made,
         tempfile.TemporaryDirectory() as folder,
     ):
         given.write(json.dumps(spelled).encode())

@@ -4,14 +4,13 @@ The daemon opens the client's descriptor through /proc. The secret in the file's
 request came from its owner, and the seal that no one can shrink it under the daemon's mapping.
 """
 
-import fcntl
 import mmap
 import os
 import secrets
 import weakref
 from typing import Any, Self
 
-from prover import _arrays
+from prover import _arrays, _memory_file
 from prover._daemon.protocol import messages
 from prover._native import bounded
 
@@ -24,10 +23,10 @@ class SharedBuffer(mmap.mmap):
 
     def __new__(cls, size: int) -> Self:
         secret = secrets.token_hex(16)
-        descriptor = os.memfd_create(f"prover-{secret}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = _memory_file.create(f"prover-{secret}")
         try:
             os.ftruncate(descriptor, bounded("size", size, 1, bits=63))
-            fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+            _memory_file.forbid_shrinking(descriptor)
             buffer = super().__new__(cls, descriptor, size)
         except BaseException:
             os.close(descriptor)
@@ -58,7 +57,7 @@ def attach(reference: Any, size: int) -> mmap.mmap | None:
         if os.readlink(f"/proc/self/fd/{handle}") != name:
             return None
         with open(f"/proc/self/fd/{handle}", "rb") as file:
-            if not fcntl.fcntl(file, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+            if _memory_file.can_shrink(file.fileno()):
                 return None
             return mmap.mmap(file.fileno(), size, prot=mmap.PROT_READ)
     except (OSError, ValueError):

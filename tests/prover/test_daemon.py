@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 
 import prover
+from prover import _memory_file
 from tests.prover import circuits
 from tests.prover.reference import BN254, pack
 from tests.prover.support import (
@@ -280,7 +281,7 @@ def test_malformed_submissions_are_refused_and_hold_no_room(start):
         fields = {field.name: value for field, value in buffer.reference.ListFields()}
         return messages.SharedMemory(**{**fields, **changes})
 
-    unsealed = os.memfd_create("prover-open")
+    unsealed = _memory_file.create("prover-open")
     os.ftruncate(unsealed, 128)
     whole = {"chunk": pack(product(1))}
     invalid, unmapped = grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.FAILED_PRECONDITION

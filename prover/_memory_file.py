@@ -1,0 +1,29 @@
+"""Anonymous files in memory. Pythons built for an old glibc, as conda's are, lack these calls."""
+
+import ctypes
+import fcntl
+import os
+
+from prover._errors import FaultError
+
+_CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
+_ADD_SEALS, _GET_SEALS = 1033, 1034
+_SEAL_SHRINK = 2
+
+
+def create(name: str) -> int:
+    """A descriptor for a new, empty file."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    descriptor: int = libc.memfd_create(name.encode(), _CLOSE_ON_EXEC | _ALLOW_SEALING)
+    if descriptor < 0:
+        cause = f"it cannot be made: {os.strerror(ctypes.get_errno())}"
+        raise FaultError("a file in memory", cause, "check the limit on open files (ulimit -n)")
+    return descriptor
+
+
+def forbid_shrinking(descriptor: int) -> None:
+    fcntl.fcntl(descriptor, _ADD_SEALS, _SEAL_SHRINK)
+
+
+def can_shrink(descriptor: int) -> bool:
+    return not fcntl.fcntl(descriptor, _GET_SEALS) & _SEAL_SHRINK
