@@ -93,7 +93,7 @@ def add_folder(survey: Survey, folder: str, also: list[str] | None = None) -> No
             python.add_environment(survey, prefix, root)
 
 
-def add_file(survey: Survey, path: str) -> None:
+def add_file(survey: Survey, path: str, also: Sequence[str] = ()) -> None:
     """The file, and for its sake the rest of the build that it lies in."""
     folder, before = os.path.dirname(path), set(survey.items)
     if path.endswith(".whl"):
@@ -101,7 +101,7 @@ def add_file(survey: Survey, path: str) -> None:
         return
     root = root_of(path, folder, os.getcwd())
     if target := cargo.target_around(folder):
-        cargo_target.add_target(survey, target, root, [path])
+        cargo_target.add_target(survey, target, root, [path, *also])
     elif "-packages/" in path:
         packages = path[: path.index("-packages/") + len("-packages")]
         python.add_environment(survey, packages, root, holding=path)
@@ -119,14 +119,15 @@ def add_file(survey: Survey, path: str) -> None:
 
 
 def add_places(survey: Survey, paths: Sequence[str], pids: Sequence[int]) -> None:
+    files = [os.path.realpath(path) for path in paths if os.path.isfile(path)]
     for path in sorted(paths, key=os.path.isfile) or ([] if pids else ["."]):
         real = os.path.realpath(path)
         if os.path.isdir(real):
-            add_folder(survey, real)
+            add_folder(survey, real, files)
         elif not os.path.lexists(path):
             raise UsageError(f"cannot check {path}", "there is no such file", "check the path")
         elif real.endswith(".whl") or looks_native(real, whatever_its_name=True):
-            add_file(survey, real)
+            add_file(survey, real, files)
         else:
             fix = "give a program, a library, an object, a wheel or a folder"
             raise UsageError(f"cannot check {path}", "it is not a binary", fix)

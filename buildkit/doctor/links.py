@@ -57,7 +57,7 @@ class Links:
         # Namesakes of a linked archive that no rule makes: left over, and so not in use.
         self.spares = {i for i in unused if i.name in linked and not (i.is_named or i.rule)}
         for item in self.spares:
-            item.in_use = item.verdict is not None
+            item.in_use = item.verdict is not None and not item.script  # A stored one is a target.
 
     def _parts_of(self, whole: Item) -> list[Link]:
         offered = self._candidates(whole) if whole.inputs is None else whole.inputs

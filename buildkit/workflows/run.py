@@ -29,7 +29,7 @@ from buildkit.drivers.foreign.plans import cmake_source
 from buildkit.errors import UsageError
 from buildkit.freshness import seen
 from buildkit.inputs.environment import which
-from buildkit.inputs.facts import Snapshot
+from buildkit.inputs.facts import Facts, Snapshot
 from buildkit.inputs.layout import Layout, is_generated, is_within
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
@@ -167,7 +167,19 @@ class Run:
                 f for f in event["system"] if f.startswith(("env:", "which:", "host:environment"))
             ]
             event["system"].update((fact, outer.value(fact)) for fact in given)
+            event["sources"] = self._lasting_facts(event)
         return [path for event in self.events if (path := journal.add(event))]
+
+    def _lasting_facts(self, event: dict[str, Any]) -> Facts:
+        """Less those that the build itself then ended, as cc does by adding the result of a device
+        link to the archive that the link read."""
+        now = Snapshot(Layout(event["root"], event["tree"]), self.project.digests)
+        return {
+            fact: value
+            for fact, value in event["sources"].items()
+            if not (is_generated(fact.partition(":")[2]) or fact.endswith(".a"))
+            or now.holds({fact: value})
+        }
 
     def _note_products(
         self, judge: Judge, journal: Journal, redone: list[str], outdating: Outdating, status: int

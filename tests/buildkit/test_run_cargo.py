@@ -93,6 +93,7 @@ def test_a_rust_program_reports_its_fingerprint_and_rust_edits_count(app):
     assert {each["state"] for each in app.json("doctor")["libraries"]} == {"fresh"}
 
 
+@pytest.mark.slow
 def test_each_compiler_message_is_printed_once_and_a_failed_probe_never(app):
     probe = "echo x > {0}/probe.c; cc -c {0}/probe.c -o {0}/probe.o 2> {0}/probe.log; cc -c"
     app.edit("one/build.rs", "cc -c", probe)
@@ -103,6 +104,20 @@ def test_each_compiler_message_is_printed_once_and_a_failed_probe_never(app):
     app.edit("one/value.c", "return 1", "return nothing")
     stderr = app.buildkit("run", "--", "cargo", "build", status=101).stderr
     assert stderr.count("first use") == 1 and "cannot compile one/value.c" in stderr
+
+
+@pytest.mark.slow
+def test_lto_tests_and_a_script_that_changes_what_it_linked(app):
+    again = "; echo 'int main(){{}}' > {0}/m.c; cc {0}/m.c {0}/lib{1}.a -o {0}/m"
+    again += "; cc -c {0}/m.c -Dmain=other -o {0}/m.o; ar rs {0}/lib{1}.a {0}/m.o"
+    app.edit("one/build.rs", '{0}/v.o", out', "{0}/v.o" + again + '", out')
+    app.edit("Cargo.toml", "[workspace]", "[workspace]\n[profile.dev]\nlto = true")
+    check = "#[test] fn it_is_one() { assert_eq!(unsafe { one::value() }, 1); }"
+    app.write({"src/main.rs": main() + check})
+    assert "fresh" in app.buildkit("run", "--", "cargo", "test").stderr.splitlines()[-1]
+    assert "Compiling" not in app.buildkit("run", "--", "cargo", "test").stderr
+    app.edit("one/value.c", "1", "2")
+    assert "left: 2" in app.buildkit("run", "--", "cargo", "test", status=101).stdout
 
 
 def test_a_prebuilt_archive_that_is_replaced(app):

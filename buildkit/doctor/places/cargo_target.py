@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import re
 
+from buildkit import documents
+from buildkit.binary import ar
 from buildkit.compile import depfiles
 from buildkit.doctor.model import Build, Item, shown
 from buildkit.doctor.survey import Survey, project_root
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.files import DEVICE_CODE, looks_native, names_in, text_of
+from buildkit.inputs.facts import Reason
 from buildkit.inputs.layout import is_within
 
 
@@ -54,33 +57,47 @@ class _Reader:
         self.survey, self.target = survey, target
         self.root = project_root(target.root)
         self.made_by: dict[cargo.Unit, list[Item]] = {}
+        self.in_doubt: set[str] = set()  # Profiles with a program that cargo's notes miss.
+        self._unlinked_budget = 16 << 20
 
     def _build(self, profile: str, unit: cargo.Unit | None, tree: str | None = None) -> Build:
         return Build(profile, self.root, _command(self.target, profile, unit), tree=tree)
 
-    def libraries(self, run: cargo.Unit) -> list[Item]:
+    def libraries(self, run: cargo.Unit, is_unlinked: bool = False) -> list[Item]:
         if run not in self.made_by:
             is_top = run.package_folder == self.target.root
             build = self._build(run.profile, run if is_top else None, run.out)
-            kept = (path for path in run.products if not path.endswith((".o", *DEVICE_CODE)))
-            inside = [path for path in run.libraries if is_within(path, run.out)]
-            paths = run.libraries if inside else [*kept, *run.libraries]
+            paths = run.libraries
+            if not any(is_within(path, run.out) for path in paths):
+                paths = [p for p in run.products if not p.endswith((".o", *DEVICE_CODE))] + paths
             items = []
             for path in paths:
-                is_own = is_within(path, run.out)
-                if is_own or (
-                    is_within(path, self.root) and not is_within(path, self.target.folder)
-                ):
-                    item = self.survey.add(path, build if is_own else Build(self.root, self.root))
-                    if item and is_own and item.script is None:
-                        item.script, item.in_use = run, False
-                    items += [item] if item else []
-            self.made_by[run] = items
+                if is_within(path, run.out):
+                    items.append(self._own(path, run, build, is_unlinked))
+                elif is_within(path, self.root) and not is_within(path, self.target.folder):
+                    items.append(self.survey.add(path, Build(self.root, self.root)))
+            self.made_by[run] = list(filter(None, items))
         return self.made_by[run]
+
+    def _own(self, path: str, run: cargo.Unit, build: Build, is_unlinked: bool) -> Item | None:
+        """Old copies pile up, and reading them all would take longer than all the rest."""
+        stand_in = None
+        if is_unlinked and path not in self.survey.items and os.path.isfile(path):
+            if os.path.getsize(path) > self._unlinked_budget:
+                documents.write_bytes(stand_in := f"{self.survey.scratch}/empty.a", ar.MAGIC)
+            else:
+                self._unlinked_budget -= os.path.getsize(path)
+        item = self.survey.add(path, build, stand_in)
+        if item and item.script is None:
+            item.script, item.in_use = run, False
+            if stand_in:
+                item.verdict = [Reason("unknown", path, "it is in no program, so it was not read")]
+        return item
 
     def program(self, path: str, profile: str) -> None:
         unit = self.target.unit_of(path)
         crates, complete = cargo.closure([unit]) if unit else ([], False)
+        self.in_doubt.update(() if complete else [profile])
         runs = [each for each in crates if each.is_script_run]
         inputs = list(dict.fromkeys(item for run in runs for item in self.libraries(run)))
         if path.endswith(".rlib"):  # Whoever uses the crate will link these.
@@ -102,9 +119,6 @@ def add_target(survey: Survey, folder: str, asked_from: str, also: list[str] | N
     target = survey.targets.get(folder) or cargo.Target(folder, _workspace_of(folder, asked_from))
     survey.targets[folder] = target
     reader = _Reader(survey, target)
-    for unit in target.units:
-        if unit.is_script_run:
-            reader.libraries(unit)
     for profile in target.profiles:
         places = (profile, f"{profile}/examples")
         paths = [f"{p}/{n}" for p in places for n in names_in(p) if not re.search(r"-\w{16}$", n)]
@@ -113,6 +127,11 @@ def add_target(survey: Survey, folder: str, asked_from: str, also: list[str] | N
         for path in programs:
             if not path.endswith(".rlib") or all(each.endswith(".rlib") for each in programs):
                 reader.program(path, profile)
+        is_settled = bool(programs) and profile not in reader.in_doubt
+        for unit in sorted(target.units, key=lambda unit: unit.is_script_run and -unit.started):
+            if unit.is_script_run and unit.profile == profile:
+                is_named = any(is_within(path, unit.out) for path in also or ())
+                reader.libraries(unit, is_unlinked=is_settled and not is_named)
         if not programs:  # Only tests were built: the latest run of each script is the live one.
             runs = sorted(
                 (u for u in reader.made_by if u.profile == profile), key=lambda u: u.started
