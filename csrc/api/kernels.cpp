@@ -76,7 +76,7 @@ XyzzOf<G> msm_on_gpu(const g16_array& points, const g16_array& given, const g16_
   const gpu::DeviceScope scope(options.device);
   const CheckedScalars<typename C::Fr> scalars(given, gpu::Stream());
 
-  const auto capacity = [](size_t chunk) { return capacity_for(chunk, {C::Fr::kBits}); };
+  const auto capacity = [](size_t chunk) { return capacity_for(chunk, plain_table<G>()); };
   const size_t budget = gpu::usable_memory(options.device_memory);
   size_t chunk = size_t{1} << std::clamp(ceil_log2(points.count), 7, 24);
   while (chunk > 128 && PointStreamer<C>::device_bytes(chunk * kInG1Points) +

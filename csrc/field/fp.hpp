@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "field/inverse.hpp"
 #include "field/moduli.hpp"
 
 #ifdef __CUDA_ARCH__
@@ -22,9 +23,8 @@ namespace limbs = host_limbs;
 
 // Variable time. 0^0 is 1.
 template <class F, int Words>
-G16_HD F power(const F& base, const Uint<Words>& exponent) {
+F power(const F& base, const Uint<Words>& exponent) {
   F result = F::one();
-  G16_NO_UNROLL
   for (int i = exponent.bit_length() - 1; i >= 0; --i) {
     result = result.squared();
     if (exponent.bit(i)) result = result * base;
@@ -70,7 +70,12 @@ struct alignas(16) Fp {
   static Fp from_hex(const char* digits) { return from_plain(Integer::from_hex(digits)); }
   static Fp load(const void* bytes) { return from_raw(Integer::load(bytes)); }
 
-  Integer raw() const { return Integer::load(limb); }
+  G16_HD Integer raw() const {
+    Integer value;
+    memcpy(&value, limb, sizeof value);
+    return value;
+  }
+
   Integer plain() const { return over_r().raw(); }
 
   // Into and out of Montgomery form.
@@ -140,11 +145,8 @@ struct alignas(16) Fp {
     return square;
   }
 
-  // By Fermat's little theorem, so zero gives zero.
-  G16_HD Fp inverse() const {
-    constexpr Integer exponent = kModulus - Integer{{2}};
-    return power(*this, exponent);
-  }
+  // Zero gives zero.
+  G16_HD Fp inverse() const { return from_raw(division_steps::inverse<Constants>(raw())); }
 };
 
 }  // namespace g16

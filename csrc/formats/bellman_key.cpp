@@ -46,7 +46,7 @@ KeyData read_bellman_key(const Source& source) {
   key.name = source.name;
   key.format = KeyFormat::kBellman;
   key.curve = Bls12381::kId;
-  key.owners = {source.owner};
+  key.file = source;
 
   Reader reader(source.name, "the verification key", source.data, source.size);
   const auto take = [&](const char* name, size_t count, size_t size) {

@@ -35,7 +35,9 @@ struct KeyData {
   const uint8_t* entries = nullptr;  // zkey only: MatrixEntry records, at any alignment.
   size_t entry_count = 0;
 
-  std::vector<std::shared_ptr<const void>> owners;  // Of all those bytes.
+  // The owners of all those bytes: the file, or a test key's arrays.
+  Source file;
+  std::vector<std::shared_ptr<const void>> arrays;
 
   size_t inputs() const { return ic.count; }
   size_t wires() const { return ic.count + l.count; }

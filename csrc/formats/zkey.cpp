@@ -105,7 +105,7 @@ KeyData read_zkey(const Source& source) {
   KeyData key{};
   key.name = source.name;
   key.format = KeyFormat::kZkey;
-  key.owners = {source.owner};
+  key.file = source;
 
   Reader header = container.section(2, "header");
   const auto base_size = header.read<uint32_t>();

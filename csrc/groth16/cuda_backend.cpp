@@ -1,8 +1,9 @@
-// Schedules a proof on three streams:
+// Schedules a proof on these streams:
 //
 //   uploads    the wires, their survey, and for a bellman key a and b
 //   quotient   a zkey's rows, and the transforms
 //   lane       the sums over B, A and L, and then over H
+//   side lane  the sum over B instead, if it is too short to fill the device
 //
 // H goes last, so that the host blinds and half verifies the proof meanwhile. start() queues all
 // of it and returns when the uploads end. The next proof's uploads wait only for the last readers
@@ -120,6 +121,7 @@ class CudaBackend : public Backend<C> {
         in_a_(key.wires()),
         in_b_(key.wires()),
         lane_(layout_.lane, sizeof(XyzzOf<G2<C>>), gpu::Stream::kHigh),
+        side_lane_(layout_.side_lane, sizeof(XyzzOf<G2<C>>), gpu::Stream::kHigh),
         streamer_(layout_.chunk) {
     quotient_.emplace(key, layout_.streamed ? wires_ : gpu::DeviceArray<Fr>(key.domain()),
                       quotient_stream_);
@@ -204,8 +206,9 @@ class CudaBackend : public Backend<C> {
       slot.streamed_wires.b1 =
           stream_filtered<G1<C>>(key_.b1, witness, false, lengths, slot, "msm_b1");
     enqueue_wire_sums(lengths, slot);
-    slot.wires_done.record(lane_.stream());
-    wires_summed_.record(lane_.stream());
+    side_lane_.stream().follow(lane_.stream());
+    slot.wires_done.record(side_lane_.stream());
+    wires_summed_.record(side_lane_.stream());
     if (!quotient_first) enqueue_quotient(witness, slot.timer);
 
     lane_.stream().follow(quotient_stream_);
@@ -215,19 +218,26 @@ class CudaBackend : public Backend<C> {
   }
 
   void enqueue_wire_sums(const BitLengths& lengths, Slot<C>& slot) {
-    const auto plan_for = [&](size_t points) {
-      return plan_msm(lengths, points, layout_.wire_tables, layout_.lane);
+    const auto plan_for = [&](size_t points, bool in_g2) {
+      TableShape table = layout_.wire_tables;
+      table.affine_cost = (in_g2 ? plain_table<G2<C>>() : plain_table<G1<C>>()).affine_cost;
+      return plan_msm(lengths, points, table, layout_.lane);
     };
-    const auto on_its_own = [&](auto& sums, const auto& table, const DeviceWireSet& filter,
-                                const char* phase) {
-      sums.enqueue(lane_, plan_for(table.level_size()), wires(table.level_size(), &filter),
-                   table.points(), slot.timer, phase);
-    };
-    if (filter_b_) on_its_own(slot.b2, *b2_, in_b_, "msm_b2");
-    if (filter_a_) on_its_own(slot.a, *a_, in_a_, "msm_a");
+    if (filter_b_) {
+      const MsmPlan plan = plan_for(b2_->level_size(), true);
+      const bool is_short =
+          std::all_of(plan.rounds.begin(), plan.rounds.end(),
+                      [&](const Round& round) { return layout_.side_lane.holds(round.needs()); });
+      slot.b2.enqueue(is_short ? side_lane_ : lane_, plan, wires(b2_->level_size(), &in_b_),
+                      b2_->points(), slot.timer, "msm_b2");
+    }
+    if (filter_a_) {
+      slot.a.enqueue(lane_, plan_for(a_->level_size(), false), wires(a_->level_size(), &in_a_),
+                     a_->points(), slot.timer, "msm_a");
+    }
 
     // Lists with a point for every wire share one sort.
-    const MsmPlan plan = plan_for(key_.wires());
+    const MsmPlan plan = plan_for(key_.wires(), !filter_b_);
     if (!filter_b_) slot.b2.expect(plan);
     if (!filter_a_) slot.a.expect(plan);
     slot.l.expect(plan);
@@ -285,7 +295,7 @@ class CudaBackend : public Backend<C> {
   gpu::Event wires_multiplied_, wires_summed_, quotient_summed_;  // The buffers' last readers.
   gpu::Stream uploads_{gpu::Stream::kUrgent}, quotient_stream_;
 
-  MsmLane lane_;
+  MsmLane lane_, side_lane_;
 
   std::optional<CudaQuotient<C>> quotient_;
   MsmPlan quotient_plan_;

@@ -13,7 +13,8 @@ struct DeviceLayout {
   bool streamed;
   TableShape wire_tables, quotient_table;
   MsmCapacity lane;
-  size_t chunk;  // The PointStreamer's.
+  MsmCapacity side_lane;  // For a short sum over B, whose time is all latency.
+  size_t chunk;           // The PointStreamer's.
   size_t bytes;
 };
 
@@ -32,26 +33,30 @@ DeviceLayout plan_device_layout(const KeyData& key, size_t a_points, size_t b_po
 
   // The streamer is for B in G1 alone, which only test blinding reads.
   const size_t chunk = std::min(kResidentChunk, whole_chunk);
-  const size_t beside_tables =
-      fixed + (wires + key.domain()) * sizeof(Scalar) + PointStreamer<C>::device_bytes(chunk);
+  const MsmCapacity side_lane{std::min<size_t>(1 << 22, 32 * b_points),
+                              std::min<size_t>(1 << 17, 4 * b_points), 0};
+  const size_t beside_tables = fixed + MsmLane::device_bytes(side_lane, 2 * kG2) +
+                               (wires + key.domain()) * sizeof(Scalar) +
+                               PointStreamer<C>::device_bytes(chunk);
   const double dense_share =
       options.dense_share > 0 && options.dense_share < 1 ? options.dense_share : 1;
   const double wire_weight =
       (a_points + wires + 3.0 * b_points) / wires;  // G2 costs about three G1.
   const size_t wire_level_bytes = (a_points + wires) * kG1 + b_points * kG2;
-  const auto for_quotient = table_options(key.h.count, kBits, 1, options.expected_proofs);
+  const auto for_quotient =
+      table_options(key.h.count, plain_table<G1<C>>(), 1, options.expected_proofs);
   DeviceLayout best{};
   double least = std::numeric_limits<double>::infinity();
-  for (const TableOption& w : table_options(wires, kBits, dense_share, options.expected_proofs)) {
+  for (const TableOption& w :
+       table_options(wires, plain_table<G2<C>>(), dense_share, options.expected_proofs)) {
     for (const TableOption& q : for_quotient) {
-      const MsmCapacity lane{std::max(w.lane.entries, q.lane.entries),
-                             std::max(w.lane.buckets, q.lane.buckets)};
+      const MsmCapacity lane = w.lane.joined(q.lane);
       const size_t bytes = beside_tables + w.shape.levels * wire_level_bytes +
                            q.shape.levels * key.h.count * kG1 +
                            MsmLane::device_bytes(lane, 2 * kG2);
       const double cost = wire_weight * w.cost + q.cost;
       if (bytes > budget || !(cost < least)) continue;
-      best = {false, w.shape, q.shape, lane, chunk, bytes};
+      best = {false, w.shape, q.shape, lane, side_lane, chunk, bytes};
       least = cost;
     }
   }
@@ -63,9 +68,11 @@ DeviceLayout plan_device_layout(const KeyData& key, size_t a_points, size_t b_po
             {kBits},
             {kBits},
             lane,
+            {},
             size,
             fixed + std::max(wires, key.domain()) * sizeof(Scalar) +
-                PointStreamer<C>::device_bytes(size) + MsmLane::device_bytes(lane, 2 * kG2)};
+                PointStreamer<C>::device_bytes(size) + MsmLane::device_bytes({}, 2 * kG2) +
+                MsmLane::device_bytes(lane, 2 * kG2)};
     if (best.bytes <= budget) return best;
   }
   throw Error(G16_OUT_OF_MEMORY, key.name,

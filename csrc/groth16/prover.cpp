@@ -26,6 +26,7 @@ class ProverOnCurve : public Prover {
       if (choice_.cuda) backend_ = make_cuda_backend<C>(key_, options);
     }
     if (!backend_) backend_ = make_cpu_backend<C>(key_);
+    if (choice_.cuda && !backend_->is_streamed()) release_pages(key_.file);
   }
 
   size_t device_bytes() const override { return backend_->device_bytes(); }
@@ -66,10 +67,9 @@ class ProverOnCurve : public Prover {
     verify([&] { check->take_a_b(proof.a, proof.b); });
 
     const auto quotient_sum = pending->quotient_sum();
-    result.timings.add(pending->timings());
-    pending.reset();
     host.measure("blind", [&] { assembly.take_quotient_sum(quotient_sum, proof); });
     verify([&] { check->conclude(proof.c); });
+    result.timings.add(pending->timings());
     result.timings.add(host);
   }
 

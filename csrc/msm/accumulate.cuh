@@ -15,12 +15,19 @@ namespace g16 {
 template <class F>
 struct Slices {
   SortedDigits digits;
+  int halvings;  // Those done: the digits' own, or 0 to skip their padding here.
   uint32_t count;
   Xyzz<F>* buckets;
   Xyzz<F>* spills;
   uint32_t* spill_buckets;  // kNone for a slice with no spill.
 
-  __device__ uint32_t start_of(uint32_t bucket) const { return __ldg(&digits.offsets[bucket]); }
+  __device__ uint32_t start_of(uint32_t bucket) const {
+    return __ldg(&digits.offsets[bucket]) >> halvings;
+  }
+  // After halving, the points themselves are in order.
+  __device__ uint32_t entry(uint32_t place) const {
+    return halvings ? place : __ldg(&digits.entries[place]);
+  }
   __device__ uint32_t entries() const { return start_of(digits.buckets); }
   __device__ uint32_t length() const { return (entries() + count - 1) / count; }
 
@@ -52,7 +59,7 @@ class SliceWalk {
       enter_bucket(0);
       spills = slices.start_of(bucket_) != place_;
       if (spills) target = &slices.spills[slice];
-      upcoming_ = __ldg(&slices.digits.entries[place_]);
+      upcoming_ = slices.entry(place_);
     }
     slices.spill_buckets[slice] = spills ? bucket_ : kNone;
   }
@@ -60,7 +67,7 @@ class SliceWalk {
   __device__ bool advance() {
     if (place_ == run_end_) return false;
     entry_ = upcoming_;
-    if (++place_ < end_) upcoming_ = __ldg(&slices_.digits.entries[place_]);
+    if (++place_ < end_) upcoming_ = slices_.entry(place_);
     return true;
   }
 
@@ -72,6 +79,7 @@ class SliceWalk {
   }
 
   __device__ bool load_finite(Term& term) const {
+    if (entry_ == kNone) return false;
     const Affine<F>& stored = table_[entry_ & ~kSubtract];
     term = load(stored);
     if (is_stored_zero(stored.y, term.y)) return false;  // Neither curve has a point of order 2.
@@ -94,9 +102,8 @@ class SliceWalk {
 };
 
 // Writes every bucket that has entries, and no other. Launch: a thread (or pair) per slice.
-// The register limits spill a little on BLS12-381, and are faster all the same.
 template <class F>
-__global__ void __launch_bounds__(kPointThreads, sizeof(F) < 96 ? 4 : 3)
+__global__ void __launch_bounds__(kPointThreads, kAdditionBlocks<F>)
     accumulate(const __grid_constant__ Slices<F> slices, const Affine<F>* __restrict__ table) {
   SliceWalk<F> walk(slices, table, point_index<F>());
   sum_runs<F>(walk);
@@ -106,7 +113,7 @@ __global__ void __launch_bounds__(kPointThreads, sizeof(F) < 96 ? 4 : 3)
 // each other's loads, as long as slices stay long enough for their spills not to matter.
 template <class F>
 uint32_t slice_count(size_t entries, size_t most) {
-  constexpr size_t kLongSlice = 96;
+  constexpr size_t kLongSlice = 160;
   const size_t wave =
       gpu::resident_blocks(accumulate<F>, kPointThreads) * kPointThreads / Lanes<F>::kCount;
   if (most < wave) return most;

@@ -181,7 +181,7 @@ class PointStreamer {
                   uploads_);
       lane.stream().follow(uploads_);
       decoder_.decode<G>(points, count, list.encoding, rank(begin), lane.stream());
-      partial_sums[half].enqueue(lane, plan_msm(lengths, count, {C::Fr::kBits}, lane.capacity()),
+      partial_sums[half].enqueue(lane, plan_msm(lengths, count, plain_table<G>(), lane.capacity()),
                                  part, points, timer, phase);
       summed_[half].record(lane.stream());
     }

@@ -52,7 +52,7 @@ class MsmLane {
 
   // The sort's, and then the buckets'.
   static size_t scratch_bytes(MsmCapacity capacity, size_t xyzz_bytes) {
-    return std::max(capacity.entries * 8, BucketLayout(capacity).bytes(xyzz_bytes));
+    return std::max(capacity.entries * 8, BucketLayout(capacity, xyzz_bytes / 2).bytes);
   }
 
   MsmCapacity capacity_;

@@ -13,20 +13,35 @@ struct GeneratorTable {
   int width, windows;
 };
 
-// Where sum_buckets keeps its points, in one scratch buffer.
+// A table of one level, for the planner.
+template <class G>
+constexpr TableShape plain_table() {
+  // An affine addition's time over a mixed one's, on an H100. The smaller the field, the sooner
+  // its extra loads reach the memory's limit.
+  constexpr size_t kBytes = sizeof(typename G::Field);
+  return {G::Curve::Fr::kBits, 1, kBytes == 32 ? 1 : kBytes == 48 ? 0.84 : 0.73};
+}
+
+// Where sum_buckets keeps its points, in one scratch buffer: the halved list, and after it first
+// the halving's stages and then the buckets, spills and lines.
 struct BucketLayout {
   static constexpr size_t kShortestSlice = 16, kMaxSlices = 1 << 20, kMaxLines = 1 << 16;
+  static constexpr size_t kMaxStageBytes = size_t{5} << 29;  // Batches of about 256.
+  static constexpr size_t kSlack = 1024;                     // For whole rows and tiles.
 
-  size_t buckets, slices, lines;
+  size_t halved, stages, buckets, slices, lines, bytes;
 
-  explicit BucketLayout(MsmCapacity capacity)
-      : buckets(capacity.buckets),
+  BucketLayout(MsmCapacity capacity, size_t affine_bytes)
+      : halved(capacity.halved == 0 ? 0 : capacity.halved + kSlack),
+        stages(capacity.halved == 0
+                   ? 0
+                   : std::min(kMaxStageBytes / affine_bytes, capacity.entries + kSlack)),
+        buckets(capacity.buckets),
         slices(std::min(kMaxSlices, capacity.entries / kShortestSlice + 1)),
-        lines(std::min(kMaxLines, buckets)) {}
-
-  size_t bytes(size_t xyzz_bytes) const {
-    return (buckets + slices + lines) * xyzz_bytes + slices * sizeof(uint32_t);
-  }
+        lines(std::min(kMaxLines, buckets)),
+        bytes(halved * affine_bytes +
+              std::max(stages * affine_bytes, (buckets + slices + lines) * 2 * affine_bytes +
+                                                  slices * sizeof(uint32_t))) {}
 };
 
 template <class G>

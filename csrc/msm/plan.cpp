@@ -1,6 +1,5 @@
 #include "msm/plan.hpp"
 
-#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -8,20 +7,27 @@ namespace g16 {
 namespace {
 
 constexpr int kMinWidth = 4;
-constexpr MsmCapacity kLargest{size_t{1} << 28, size_t{1} << kLogMaxBuckets};
+constexpr int kMaxHalvings = 3;
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// Places in a table, and in the sorted list, have 31 bits.
+constexpr size_t kMaxPlaces = (size_t{1} << 31) - 1;
+constexpr MsmCapacity kLargest{kMaxPlaces, size_t{1} << kLogMaxBuckets, kMaxPlaces};
+constexpr size_t kLongRound = size_t{1} << 28;  // Entries. A longer one only takes more memory.
 
 // Costs in mixed additions, fitted on an H100.
-constexpr double kPerEntry = 1.06;      // Its addition and its sorting.
-constexpr double kPerUsedBucket = 2.3;  // Two full additions, less the first entry's.
+constexpr double kPerEntry = 0.08;      // Its sorting.
+constexpr double kPerUsedBucket = 3.6;  // Two full additions, and a slower sort.
 constexpr double kPerBucket = 0.1;
-constexpr double kPerPartialSum = 3000;  // The host's doubling and addition.
+constexpr double kPerBit = 3000;       // The host's doubling and addition.
+constexpr double kPerHalving = 350e3;  // An inversion in every thread.
 constexpr double kPerDoubling = 0.9;
 constexpr double kVeryManyUses = 2000;
 
 // Uses every `step`-th level, and cuts each into `sets` windows of nearly equal width.
 struct Layout {
   TableShape table;
-  int step, sets;
+  int step, sets, halvings;
 
   int span() const { return std::min(table.bits, table.stride() * step); }
   int width() const { return (span() + sets - 1) / sets; }
@@ -39,46 +45,58 @@ struct Layout {
 
 class Planner {
  public:
-  Planner(const BitLengths& lengths, size_t count) : count_(count) {
+  Planner(const BitLengths& lengths, size_t count, MsmCapacity capacity)
+      : count_(count), capacity_(capacity) {
     uint64_t total = 0;
     for (int length = 255; length > 0; --length) reaching_[length] = total += lengths.count[length];
     reaching_[0] = total;
     share_ = std::min(1.0, double(count) / std::max<uint64_t>(1, total + lengths.count[0]));
   }
 
-  double cost(const Layout& layout) const {
-    double total = 0;
-    for (int set = 0; set < layout.sets && reaching_[layout.set_start(set)] != 0; ++set) {
-      double entries = 0, scattered = 0;  // Ones all land in one bucket.
+  // Sets the layout's best count of halvings. kNever if it does not fit.
+  double cost(Layout& layout) const {
+    double entries = 0, used_buckets = 0, rest = 0;
+    for (int set = 0; has_digits(layout, set); ++set) {
+      double scattered = 0;  // Ones all land in one bucket.
       layout.for_each_window(set, [&](const Window& window) {
         entries += share_ * reaching_[window.start];
         scattered += share_ * reaching_[std::max<int>(window.start, 2)];
       });
-      const double usable = 1 << (layout.set_start(set + 1) - layout.set_start(set) - 1);
-      total += kPerEntry * entries + kPerUsedBucket * std::min(usable, scattered) +
-               kPerBucket * (1 << (layout.width() - 1)) + kPerPartialSum * layout.width();
+      const int width = layout.set_start(set + 1) - layout.set_start(set);
+      used_buckets += std::min<double>(scattered, 1 << (width - 1));
+      rest += kPerBucket * (1 << (layout.width() - 1)) + kPerBit * width;
     }
-    return total;
+
+    Round first_set{0, 1, layout.width(), 0, most_digits(layout, 0), 0, {}};  // No set has more.
+    double least = kNever;
+    for (int& halvings = first_set.halvings; halvings <= kMaxHalvings; ++halvings) {
+      const double padded = entries + used_buckets * ((1 << halvings) - 1) / 2,
+                   left = padded / (1 << halvings);
+      const double additions =
+          (padded - left) * layout.table.affine_cost + left + kPerHalving * halvings;
+      if (additions < least && capacity_.holds(first_set.needs()))
+        least = additions, layout.halvings = halvings;
+    }
+    return least + kPerEntry * entries + kPerUsedBucket * used_buckets + rest;
   }
 
-  MsmPlan plan(const Layout& layout, MsmCapacity capacity) const {
-    MsmPlan plan{layout.width(), {}, {}, cost(layout)};
-    for (int set = 0; set < layout.sets && reaching_[layout.set_start(set)] != 0; ++set) {
+  MsmPlan plan(const Layout& layout, double cost) const {
+    MsmPlan plan{layout.width(), {}, {}, cost};
+    for (int set = 0; has_digits(layout, set); ++set) {
       plan.set_starts.push_back(layout.set_start(set));
-      size_t entries = 0;
-      layout.for_each_window(set, [&](const Window& window) { entries += most_digits(window); });
-
-      const auto fits = [&](const Round& round) {
-        return round.entries + entries <= capacity.entries &&
-               size_t(round.sets + 1) << (plan.width - 1) <= capacity.buckets;
+      const size_t entries = most_digits(layout, set);
+      const auto has_room = [&](Round round) {
+        ++round.sets;
+        round.entries += entries;
+        return round.entries <= kLongRound && capacity_.holds(round.needs());
       };
-      if (plan.rounds.empty() || !fits(plan.rounds.back())) {
-        plan.rounds.push_back({set, 0, plan.width, 0, 0, {}});
+      if (plan.rounds.empty() || !has_room(plan.rounds.back())) {
+        plan.rounds.push_back({set, 0, plan.width, layout.halvings, 0, 0, {}});
       }
       Round& round = plan.rounds.back();
       layout.for_each_window(set, [&](Window window) {
         window.set = uint8_t(round.sets);
-        if (most_digits(window) != 0) round.windows[round.window_count++] = window;
+        if (reaching_[window.start] != 0) round.windows[round.window_count++] = window;
       });
       round.entries += entries;
       ++round.sets;
@@ -91,11 +109,20 @@ class Planner {
   }
 
  private:
-  size_t most_digits(const Window& window) const {
-    return std::min<size_t>(count_, reaching_[window.start]);
+  bool has_digits(const Layout& layout, int set) const {
+    return set < layout.sets && reaching_[layout.set_start(set)] != 0;
+  }
+
+  size_t most_digits(const Layout& layout, int set) const {
+    size_t digits = 0;
+    layout.for_each_window(set, [&](const Window& window) {
+      digits += std::min<size_t>(count_, reaching_[window.start]);
+    });
+    return digits;
   }
 
   size_t count_;
+  MsmCapacity capacity_;
   std::array<uint64_t, 256> reaching_;
   double share_;
 };
@@ -104,49 +131,49 @@ class Planner {
 
 MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmCapacity capacity) {
   if (count == 0) return {};
-  const Planner planner(lengths, count);
+  const Planner planner(lengths, count, capacity);
   Layout best{};
-  double least = std::numeric_limits<double>::infinity();
+  double least = kNever;
   for (int step = 1; step <= table.levels; ++step) {
-    Layout layout{table, step, 1};
-    double previous = std::numeric_limits<double>::infinity();
-    for (; layout.span() / layout.sets >= kMinWidth - 1; ++layout.sets) {
-      if (layout.width() > kLogMaxBuckets + 1 || layout.width() < kMinWidth ||
-          size_t{1} << (layout.width() - 1) > capacity.buckets) {
+    double previous = kNever;
+    for (Layout layout{table, step, 1, 0}; layout.width() >= kMinWidth; ++layout.sets) {
+      if (layout.width() > kLogMaxBuckets + 1 ||
+          size_t{1} << (layout.width() - 1) > capacity.buckets)
         continue;
-      }
       const double cost = planner.cost(layout);
       if (cost < least) best = layout, least = cost;
-      if (cost > previous) break;  // Past the best width, narrower is only worse.
-      previous = 1.1 * cost;
+      if (cost > 1.2 * previous) break;  // Past the best width, narrower is only worse.
+      previous = std::min(previous, cost);
     }
   }
-  return planner.plan(best, capacity);
+  return planner.plan(best, least);
 }
 
-MsmCapacity capacity_for(size_t count, TableShape table) {
-  MsmCapacity needed{count * table.levels, size_t{1} << (kMinWidth - 1)};
-  for (const Round& round :
-       plan_msm(BitLengths::expected(count, table.bits), count, table, kLargest).rounds) {
-    needed.entries = std::max(needed.entries, round.entries);
-    needed.buckets = std::max<size_t>(needed.buckets, round.buckets());
-  }
+MsmCapacity capacity_for(size_t count, TableShape table, double dense_share) {
+  MsmCapacity needed{count * table.levels, size_t{1} << (kMinWidth - 1), 0};
+  const auto lengths = BitLengths::expected(count, table.bits, dense_share);
+  for (const Round& round : plan_msm(lengths, count, table, kLargest).rounds)
+    needed = needed.joined(round.needs());
   return needed;
 }
 
-std::vector<TableOption> table_options(size_t count, int bits, double dense_share, uint32_t uses) {
-  const auto lengths = BitLengths::expected(count, bits, dense_share);
+std::vector<TableOption> table_options(size_t count, TableShape table, double dense_share,
+                                       uint32_t uses) {
+  const auto lengths = BitLengths::expected(count, table.bits, dense_share);
   std::vector<TableOption> options;
-  for (TableShape table{bits}; table.levels <= kMaxLevels && count * table.levels < size_t{1} << 31;
-       ++table.levels) {
+  const auto consider = [&](TableShape shape) {
     // Below about a wave of threads, a step takes the same time however few points it has.
     const double doublings =
-        std::max<double>(count, 1 << 16) * (table.levels - 1) * (table.stride() + 3);
-    const double cost = kPerDoubling * doublings + plan_msm(lengths, count, table, kLargest).cost *
+        std::max<double>(count, 1 << 16) * (shape.levels - 1) * (shape.stride() + 3);
+    const double cost = kPerDoubling * doublings + plan_msm(lengths, count, shape, kLargest).cost *
                                                        (uses ? uses : kVeryManyUses);
-    if (options.empty() || cost < 0.99 * options.back().cost)
-      options.push_back({table, capacity_for(count, table), cost});
-  }
+    if (options.empty() || cost < 0.99 * options.back().cost) {
+      options.push_back({shape, capacity_for(count, shape, dense_share), cost});
+    }
+  };
+  consider({table.bits});  // No halving, for the least memory.
+  for (; table.levels <= kMaxLevels && count * table.levels <= kMaxPlaces; ++table.levels)
+    consider(table);
   return options;
 }
 

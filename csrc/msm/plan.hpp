@@ -6,6 +6,7 @@
 // and so fewer additions, affordable.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -22,6 +23,7 @@ constexpr int kMaxPartialSums = 384;  // Sets times their width.
 struct TableShape {
   int bits;  // Of the scalar field.
   int levels = 1;
+  double affine_cost = 1;  // Of an addition in halve.cuh. At 1 there is no halving.
 
   int stride() const { return (bits + levels - 1) / levels; }
 };
@@ -29,6 +31,16 @@ struct TableShape {
 // What a workspace holds at once.
 struct MsmCapacity {
   size_t entries, buckets;
+  size_t halved;  // Points left after halving; 0 if there is no room to halve.
+
+  bool holds(const MsmCapacity& other) const {
+    return other.entries <= entries && other.buckets <= buckets && other.halved <= halved;
+  }
+
+  MsmCapacity joined(const MsmCapacity& other) const {
+    return {std::max(entries, other.entries), std::max(buckets, other.buckets),
+            std::max(halved, other.halved)};
+  }
 };
 
 struct Window {
@@ -40,12 +52,20 @@ struct Window {
 // Sets that are sorted and summed together.
 struct Round {
   int first_set, sets;
-  int width;       // Each set has 2^(width - 1) buckets.
+  int width;  // Each set has 2^(width - 1) buckets.
+  int halvings;
   size_t entries;  // At most this many digits are not zero.
   int window_count;
   Window windows[kMaxWindows];  // By start.
 
   G16_HD uint32_t buckets() const { return uint32_t(sets) << (width - 1); }
+
+  size_t padded_entries() const {
+    return entries + std::min<size_t>(entries, buckets()) * ((1 << halvings) - 1);
+  }
+  MsmCapacity needs() const {
+    return {padded_entries(), buckets(), halvings ? padded_entries() >> halvings : 0};
+  }
 };
 
 struct MsmPlan {
@@ -58,8 +78,8 @@ struct MsmPlan {
 // The cheapest plan for `count` of the scalars that `lengths` describes.
 MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmCapacity capacity);
 
-// Enough for any scalars, and for the best plan on uniform ones.
-MsmCapacity capacity_for(size_t count, TableShape table);
+// Enough for any scalars, and for the best plan on those expected.
+MsmCapacity capacity_for(size_t count, TableShape table, double dense_share = 1);
 
 struct TableOption {
   TableShape shape;
@@ -67,7 +87,8 @@ struct TableOption {
   double cost;  // Of building the table and then of all its uses, in mixed additions.
 };
 
-// From one level up, each larger and clearly cheaper than the one before. 0 uses are very many.
-std::vector<TableOption> table_options(size_t count, int bits, double dense_share, uint32_t uses);
+// From the smallest up, each larger and clearly cheaper than the one before. 0 uses are very many.
+std::vector<TableOption> table_options(size_t count, TableShape table, double dense_share,
+                                       uint32_t uses);
 
 }  // namespace g16

@@ -156,12 +156,13 @@ void launch_reduction(Reduction<F> reduction, cudaStream_t stream) {
        reduction.stride *= reduction.kRadix)
     launch(1);
 
-  // The smallest teams that still give the device two waves.
+  // The smallest teams that about fill the device.
   const size_t wave = gpu::resident_blocks(reduce<F>, kPointThreads) * kSlots;
   for (const bool lines : {true, false}) {
     reduction.stage = lines ? reduction.kLines : reduction.kBits;
     uint32_t team = 1;
-    while (team < kSlots && 2 * team < reduction.rows() && reduction.sum_count() * team < 2 * wave)
+    while (team < kSlots && 2 * team < reduction.rows() &&
+           reduction.sum_count() * team < wave * 9 / 10)
       team *= 2;
     launch(team);
   }

@@ -218,19 +218,45 @@ __global__ void __launch_bounds__(kSortThreads)
   publish_counters(counters, bins.buckets_each(), sizes + first_bucket);
 }
 
-// Turns `cursors` from sizes into starts. Launch: a block per bin.
+__device__ uint32_t padding_for(uint32_t size, int halvings) {
+  return -size & ((1u << halvings) - 1);
+}
+
+// The sum of term(i) for i below `count`. All threads call.
+template <class Term>
+__device__ uint32_t block_sum(uint32_t count, const Term& term) {
+  uint32_t own = 0, total;
+  for (uint32_t i = threadIdx.x; i < count; i += kSortThreads) own += term(i);
+  block_prefix_sum(own, total);
+  return total;
+}
+
+// Leaves each bin's padding in its cursor. Launch: a block per bin.
 __global__ void __launch_bounds__(kSortThreads)
-    place_buckets(Bins bins, uint32_t* cursors, uint32_t* offsets) {
+    count_padding(Bins bins, const uint32_t* sizes, int halvings) {
+  const uint32_t total = block_sum(bins.buckets_each(), [&](uint32_t i) {
+    return padding_for(sizes[(blockIdx.x << bins.shift) + i], halvings);
+  });
+  if (threadIdx.x == 0) bins.cursors[blockIdx.x] = total;
+}
+
+// Turns the cursors from sizes into starts, and writes the padding. Launch: a block per bin.
+__global__ void __launch_bounds__(kSortThreads)
+    place_buckets(Bins bins, SortBuffers buffers, int halvings) {
   const uint32_t end = (blockIdx.x + 1) << bins.shift;
   uint32_t entries = bins.starts[blockIdx.x];
+  if (halvings != 0)
+    entries += block_sum(blockIdx.x, [&](uint32_t bin) { return bins.cursors[bin]; });
   for (uint32_t first = blockIdx.x << bins.shift; first < end; first += kSortThreads) {
-    const uint32_t bucket = first + threadIdx.x;
+    const uint32_t bucket = first + threadIdx.x, size = bucket < end ? buffers.cursors[bucket] : 0;
+    const uint32_t padded = size + padding_for(size, halvings);
     uint32_t more;
-    const uint32_t start = entries + block_prefix_sum(bucket < end ? cursors[bucket] : 0, more);
-    if (bucket < end) offsets[bucket] = cursors[bucket] = start;
+    const uint32_t start = entries + block_prefix_sum(padded, more);
+    if (bucket < end) buffers.offsets[bucket] = buffers.cursors[bucket] = start;
+    for (uint32_t i = size; i < padded; ++i) buffers.entries[start + i] = kNone;
     entries += more;
   }
-  if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0) offsets[end] = entries;
+  if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0) buffers.offsets[end] = entries;
 }
 
 // Launch: at least a block per tile.
@@ -293,12 +319,15 @@ SortedDigits DigitKernels<Fr>::sort(const DeviceScalars& scalars, const Round& r
 
   const size_t tiles = round.entries / bins.tile_size() + bins.count;
   gpu::launch(count_buckets, {tiles, kSortThreads}, stream, bins, binned, buffers.cursors);
-  gpu::launch(place_buckets, {bins.count, kSortThreads}, stream, bins, buffers.cursors,
-              buffers.offsets);
+  if (round.halvings != 0) {
+    gpu::launch(count_padding, {bins.count, kSortThreads}, stream, bins, buffers.cursors,
+                round.halvings);
+  }
+  gpu::launch(place_buckets, {bins.count, kSortThreads}, stream, bins, buffers, round.halvings);
   gpu::launch(send_to_buckets,
               {tiles, kSortThreads, TileMemory::bytes(bins.items, bins.buckets_each())}, stream,
               bins, binned, buffers.cursors, buffers.entries);
-  return {buffers.entries, buffers.offsets, round.buckets()};
+  return {buffers.entries, buffers.offsets, round.buckets(), round.halvings};
 }
 
 template struct DigitKernels<Bn254::Fr>;

@@ -34,6 +34,7 @@ struct SortedDigits {
   const uint32_t* entries;
   const uint32_t* offsets;
   uint32_t buckets;
+  int halvings;  // Each bucket is padded with kNone to a multiple of 2^halvings entries.
 };
 
 // Device memory for a sort. Only `entries` and `offsets` are still needed after it.

@@ -50,7 +50,11 @@ Source map_file(const std::string& path) {
                 "raise the limit on virtual memory (ulimit -v)");
   }
   const std::shared_ptr<void> owner(address, [size](void* mapped) { munmap(mapped, size); });
-  return {path, static_cast<const uint8_t*>(address), size, owner};
+  return {path, static_cast<const uint8_t*>(address), size, owner, true};
+}
+
+void release_pages(const Source& source) {
+  if (source.is_mapped) madvise(const_cast<uint8_t*>(source.data), source.size, MADV_DONTNEED);
 }
 
 OutputFile::OutputFile(std::string path)

@@ -14,10 +14,14 @@ struct Source {
   const uint8_t* data = nullptr;
   uint64_t size = 0;
   std::shared_ptr<const void> owner;  // Empty where the caller keeps the bytes alive.
+  bool is_mapped = false;
 };
 
 // Pipes, which cannot be mapped, are read into memory.
 Source map_file(const std::string& path);
+
+// Stops counting a mapped file against this process's memory. Its bytes can still be read.
+void release_pages(const Source& source);
 
 class OutputFile {
  public:

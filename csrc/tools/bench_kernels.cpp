@@ -103,10 +103,10 @@ class MsmBench {
     const size_t budget = gpu::usable_memory(options_.device_memory);
     TableOption chosen{};
     for (const TableOption& option :
-         table_options(count_, Fr::kBits, 1, options_.expected_proofs)) {
+         table_options(count_, plain_table<G>(), 1, options_.expected_proofs)) {
       const size_t bytes = option.shape.levels * count_ * sizeof(AffineOf<G>) +
                            MsmLane::device_bytes(option.lane, sizeof(XyzzOf<G>));
-      if (option.shape.levels == 1 || bytes <= budget) chosen = option;
+      if (chosen.lane.buckets == 0 || bytes <= budget) chosen = option;
     }
     const Stopwatch loading;
     const MsmLane lane(chosen.lane, sizeof(XyzzOf<G>));
@@ -129,7 +129,9 @@ class MsmBench {
       phases = timer.collect();
       return phases.measure("host", [&] { return sums.total(); });
     });
-    return report.set("levels", chosen.shape.levels).set("window_bits", plan.width);
+    return report.set("levels", chosen.shape.levels)
+        .set("window_bits", plan.width)
+        .set("halvings", plan.rounds.empty() ? 0 : plan.rounds[0].halvings);
   }
 #endif
 

@@ -74,7 +74,7 @@ class Setup {
  private:
   StoredPoints keep(HostArray<Fr> logarithms) {
     const auto owner = std::make_shared<HostArray<Fr>>(std::move(logarithms));
-    key_.owners.push_back(owner);
+    key_.arrays.push_back(owner);
     return {owner->bytes(), owner->size(), Encoding::kLogarithm, key_.name, "a list"};
   }
 
@@ -185,7 +185,7 @@ class Setup {
     for (uint32_t i = 0; i < circuit_.inputs; ++i)
       put(firsts.back() + i, 0, circuit_.constraints + i, {i, {{1}}});
     key_.entries = entries->bytes();
-    key_.owners.push_back(entries);
+    key_.arrays.push_back(entries);
   }
 
   const Circuit& circuit_;
@@ -254,7 +254,7 @@ KeyData with_points(const KeyData& key, bool on_gpu, uint32_t device) {
           std::make_shared<HostArray<AffineOf<G>>>(multiply<G>(list, on_gpu, device));
       list.data = points->bytes();
       list.encoding = Encoding::kMontgomery;
-      result.owners.push_back(points);
+      result.arrays.push_back(points);
     });
   });
   return result;
