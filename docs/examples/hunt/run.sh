@@ -25,6 +25,7 @@ show "buildkit log"
 show "buildkit compare HEAD~1 HEAD --metric '(.*) ms' -- bench"
 show "buildkit diff HEAD~1 HEAD"
 show "buildkit log HEAD --label tuned"
+[[ $mode == --no-gpu ]] && exit
 for undo in BLOCK=256 UNROLL=1 REGISTERS=64; do
   buildkit build -D "$undo" --label "$undo" >/dev/null 2>&1
 done
