@@ -93,13 +93,13 @@ def add_folder(survey: Survey, folder: str, also: list[str] | None = None) -> No
             python.add_environment(survey, prefix, root)
 
 
-def add_file(survey: Survey, path: str, also: Sequence[str] = ()) -> None:
+def add_file(survey: Survey, path: str, also: Sequence[str] = (), near: Sequence[str] = ()) -> None:
     """The file, and for its sake the rest of the build that it lies in."""
     folder, before = os.path.dirname(path), set(survey.items)
     if path.endswith(".whl"):
         wheel.add_wheel(survey, path, project_root(os.getcwd()), is_named=True)
         return
-    root = root_of(path, folder, os.getcwd())
+    root = root_of(path, folder, *(near or [os.getcwd()]))
     if target := cargo.target_around(folder):
         cargo_target.add_target(survey, target, root, [path, *also])
     elif "-packages/" in path:
@@ -133,7 +133,7 @@ def add_places(survey: Survey, paths: Sequence[str], pids: Sequence[int]) -> Non
             raise UsageError(f"cannot check {path}", "it is not a binary", fix)
     for pid in pids:
         for path in process.add_process(survey, pid):
-            add_file(survey, path)
+            add_file(survey, path, near=process.folders_of(pid))
             if item := survey.items.get(path):
                 item.environment = process.loader_variables(pid)
 

@@ -6,8 +6,9 @@ import os
 
 from buildkit.doctor.model import Item, shown
 from buildkit.doctor.survey import Survey
-from buildkit.drivers.foreign.files import modified
+from buildkit.drivers.foreign.files import UNITS, modified
 from buildkit.drivers.foreign.invocation import FLAG_VARIABLE
+from buildkit.drivers.foreign.plans import Plan, Rule
 from buildkit.inputs import environment
 from buildkit.inputs.facts import Reason, named
 
@@ -19,6 +20,19 @@ def _rule_change(before: list[str], now: list[str]) -> str:
     if old or new:
         return f"its rule {'no longer' if old else 'now'} says {' '.join(old or new)}"
     return "the order of the flags in its rule changed"
+
+
+def _not_in_archive(item: Item, plan: Plan, rule: Rule) -> list[Reason]:
+    """Sources that its rule has gained, as through a wildcard."""
+    held = {os.path.basename(unit.source) for unit in item.binary.units}
+    objects = (
+        plan.rules[path] for path in rule.watched if path in plan.rules and path[-2:] == ".o"
+    )
+    wanted = [
+        each.watched[0] for each in objects if each.watched and held and not item.binary.unstamped
+    ]
+    added = (shown(p) for p in wanted if p.endswith(UNITS) and os.path.basename(p) not in held)
+    return [Reason("settings", path, f"{path} has been added to its rule") for path in added]
 
 
 def variable_reasons(survey: Survey, item: Item) -> list[Reason]:
@@ -43,6 +57,14 @@ def rule_reasons(survey: Survey, item: Item) -> list[Reason]:
     if plan is None:
         return []
     if step is None:
+        if (
+            rule
+            and item.binary.kind == "archive"
+            and (missing := _not_in_archive(item, plan, rule))
+        ):
+            return missing
+        if survey.journal(item.build.root).saw_made(item.path):
+            return []  # An archive or a copy: the steps that made its units speak for it.
         if not item.binary.all_stamps or not (rule or plan.source is None):
             return []
         edited = (shown(path) for path in plan.files if modified(path) > item.date)

@@ -12,6 +12,7 @@ from buildkit.drivers.foreign.files import C_FAMILY, text_of
 
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)')
 _COMMENTED_OUT = re.compile(r"(?ms)/\*.*?\*/|^#[ \t]*if 0\b.*?^#[ \t]*(?:else|elif|endif)")
+TOO_WIDE = ("/", "/tmp", "/usr", os.path.expanduser("~"))  # To be one project.
 NEVER_ENTERED = frozenset(("node_modules", "__pycache__", "site-packages", "dist-packages"))
 
 
@@ -30,8 +31,7 @@ class Sources:
     def by_name(self) -> dict[str, list[str]]:
         """C-family files and Cargo manifests, outside build folders and environments."""
         found: dict[str, list[str]] = {}
-        too_wide = self.root in ("/", "/tmp", "/usr", os.path.expanduser("~"))
-        for folder, folders, names in () if too_wide else os.walk(self.root):
+        for folder, folders, names in () if self.root in TOO_WIDE else os.walk(self.root):
             is_output = not {"CMakeCache.txt", "pyvenv.cfg", "conda-meta"}.isdisjoint(
                 names + folders
             )

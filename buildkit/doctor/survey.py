@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from buildkit.binary.contents import Binary
-from buildkit.binary.elf import FormatError
 from buildkit.doctor.findings import ERROR, WARNING, Finding
 from buildkit.doctor.model import Build, Item
 from buildkit.doctor.sources import Sources
@@ -79,10 +78,10 @@ class Survey:
 
     @contextmanager
     def reading(self, path: str) -> Iterator[None]:
-        """Turns a failure to read `path` into a finding."""
+        """Turns a failure to read `path` into a finding. FormatError is a ValueError."""
         try:
             yield
-        except (OSError, FormatError) as error:
+        except (OSError, ValueError) as error:
             cause = error.strerror or str(error) if isinstance(error, OSError) else str(error)
             other = error.filename if isinstance(error, OSError) else None
             self.skip(path, f"{other}: {cause}" if other and other != path else cause)

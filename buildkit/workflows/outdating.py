@@ -47,6 +47,9 @@ class Outdating:
                 self._decide_cargo_item(judge, item)
             elif not only_cargo and item.path == item.binary.path and item.verdict is None:
                 self._decide_item(judge, item, holds_stale)
+        for item in (item for item in judge.items if item.path in self._to_delete):
+            users = judge.links.users.get(item, [])  # make does not miss an intermediate file.
+            self._to_backdate.update(user.path for user in users if self._is_made(user))
         for plan in {item.build.plan for item in judge.items if not only_cargo}:
             if plan and plan.source and not plan.is_current:
                 self._to_backdate.add(plan.trigger)
@@ -57,6 +60,9 @@ class Outdating:
                 if (unit.is_script_run and unit.out in trees) or self._is_due(unit)
             )
             self._to_backdate.update(unit.trigger for unit in due)
+
+    def _is_made(self, item: Item) -> bool:
+        return not item.crates and self.journal.saw_made(item.path)
 
     def _decide_step(self, path: str, step: Step, only_cargo: bool) -> None:
         place = step["root"], step["tree"]

@@ -174,12 +174,10 @@ class Run:
         """Less those that the build itself then ended, as cc does by adding the result of a device
         link to the archive that the link read."""
         now = Snapshot(Layout(event["root"], event["tree"]), self.project.digests)
-        return {
-            fact: value
-            for fact, value in event["sources"].items()
-            if not (is_generated(fact.partition(":")[2]) or fact.endswith(".a"))
-            or now.holds({fact: value})
-        }
+        facts: Facts = event["sources"]
+        own = [f for f in facts if is_generated(f.partition(":")[2]) or f.endswith(".a")]
+        ended = {fact for fact in own if not now.holds({fact: facts[fact]})}
+        return {fact: value for fact, value in facts.items() if fact not in ended}
 
     def _note_products(
         self, judge: Judge, journal: Journal, redone: list[str], outdating: Outdating, status: int

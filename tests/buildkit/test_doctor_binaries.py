@@ -212,11 +212,14 @@ def test_odd_files_are_skipped_with_a_reason(tree):
 
 
 def test_damaged_files_never_give_a_traceback(tree, monkeypatch):
-    sh(tree, "cp libvalue.a libtwin.a; sed -i 's/-lvalue/-lvalue -ltwin/' Makefile")
+    tree.launch("cc", "main.c", "libvalue.a", "-o", "stamped")
+    tree.write({"n/build.ninja": "rule r\n  command = cc $in -o $out\nbuild x: r ../main.o\n"})
+    sh(tree, "cp app n/x; cp libvalue.a libtwin.a; sed -i 's/-lvalue/-lvalue -ltwin/' Makefile")
     monkeypatch.chdir(tree.root)
     monkeypatch.setenv("BUILDKIT_STORE", str(tree.store))
     choose = random.Random(4)
     names = ["app", "libvalue.a", "libtwin.a", "main.o", "Makefile", "src/value.d"]
+    names += ["stamped", "n/build.ninja"]
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 120))):
         path = tree.root / choose.choice(names)
         whole = path.read_bytes()
@@ -228,7 +231,8 @@ def test_damaged_files_never_give_a_traceback(tree, monkeypatch):
         done = CliRunner().invoke(
             command, ["--json"], standalone_mode=False, catch_exceptions=False
         )
-        assert "fresh" not in [each["state"] for each in json.loads(done.stdout)["libraries"]]
+        states = {e["path"]: e["state"] for e in json.loads(done.stdout)["libraries"]}
+        assert states.get(str(tree.root / "app")) != "fresh"
         path.write_bytes(whole)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -101,6 +102,41 @@ def test_a_mixed_program_is_listed_unit_by_unit_with_no_store(tree):
     finding = tree.json("doctor", copy, status=1)["findings"][0]
     assert finding["evidence"] == ["value.c: stale (value.h changed)", "main.c: fresh"]
     assert not tree.store.exists()
+
+
+def test_sources_that_come_and_go_through_a_wildcard(tree):
+    tree.edit("Makefile", "a: value.o", "a: $(patsubst %.c,%.o,$(wildcard v*.c))")
+    run(tree, "make")
+    (tree.root / "Makefile").touch()
+    assert states(tree) == {"fresh"}
+    tree.write({"v2.c": "int two;\n"})
+    assert "v2.c has been added" in tree.buildkit("doctor", "app", status=1).stdout
+    assert run(tree, "make")["compiled"] == ["v2.c"]
+    (tree.root / "v2.c").unlink()
+    run(tree, "make")
+    assert tree.call("ar", "t", "libvalue.a").stdout == "value.o\n"
+    assert states(tree) == {"fresh"}
+
+
+def test_a_process_is_judged_by_what_it_has_loaded(tree):
+    tree.launch("cc", "-shared", "value.c", "-o", "libvalue.so")
+    code = "import ctypes; ctypes.CDLL('./libvalue.so'); print(flush=True); input()"
+    with tree.start(sys.executable, "-c", code, stdin=subprocess.PIPE) as process:
+        process.stdout.readline()
+        assert states(tree, "--pid", process.pid) == {"fresh"}
+        tree.edit("value.h", "VALUE 1", "VALUE 2")
+        assert "value.h changed" in tree.buildkit("doctor", "--pid", process.pid, status=1).stdout
+
+
+def test_fix_stays_inside_the_build_whatever_a_stamp_or_a_rule_names(tree):
+    tree.write(
+        {"Makefile": "app: ../outside.o\n\tcc main.c $< -o $@\n../%.o: value.c\n\tcc -c $< -o $@\n"}
+    )
+    run(tree, "make")
+    tree.edit("value.h", "VALUE 1", "VALUE 2")
+    tree.call("ln", "-s", "../outside.o", "link.o")
+    removals = tree.json("doctor", ".", "../outside.o", "--fix", status=None)["removals"]
+    assert [each["path"] for each in removals] == [str(tree.root / "app")]
 
 
 def test_a_plain_build_in_between_is_not_trusted(tree):

@@ -90,7 +90,7 @@ def add_folder(survey: Survey, top: str, root: str, also: list[str] | None = Non
 
 def add_beside(survey: Survey, item: Item) -> None:
     """The objects and libraries that may be in a program whose link left no record."""
-    if item.build.plan or item.binary.link_stamp:
+    if item.build.plan:
         for path, build in walk(survey, item.build.folder, item.build):
             if re.search(r"\.(?:a|o|so[.\d]*)$", path) and os.path.isfile(path):
                 survey.add(path, build)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 
 from buildkit import documents
@@ -10,8 +11,13 @@ from buildkit.binary.contents import read_if_binary
 from buildkit.binary.process import mapped_code
 from buildkit.doctor.model import Build
 from buildkit.doctor.places.origin import root_of
-from buildkit.doctor.survey import Survey
+from buildkit.doctor.sources import TOO_WIDE
+from buildkit.doctor.survey import Survey, project_root
+from buildkit.drivers.foreign import cargo
+from buildkit.inputs.facts import Reason
+from buildkit.inputs.layout import is_within
 
+_INSTALLED = re.compile(r"/(?:lib|bin)/(?:lib)?python\d|-packages/|/node_modules/")
 _SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/memfd:", "/dev/", "/SYSV")
 
 
@@ -26,23 +32,36 @@ def loader_variables(pid: int) -> dict[str, str]:
     return {}
 
 
-def add_process(survey: Survey, pid: int) -> list[str]:
-    """Adds what has been replaced on disk, and returns the other paths that are of interest."""
-    modules, paths = mapped_code(pid), []
-    near = [os.getcwd()]
+def folders_of(pid: int) -> list[str]:
+    """Where its project may be: the current folder, and the process's own."""
     with suppress(OSError):
-        near.append(os.readlink(f"/proc/{pid}/cwd"))
+        return [os.getcwd(), os.readlink(f"/proc/{pid}/cwd")]
+    return [os.getcwd()]
+
+
+def add_process(survey: Survey, pid: int) -> list[str]:
+    """Adds what has been replaced on disk, and returns the other paths that are of interest.
+
+    An interpreter and its libraries are not: they have no stamps, and lie in no project of ours.
+    """
+    modules, near, paths = mapped_code(pid), folders_of(pid), []
+    roots = [root for root in map(project_root, near) if root not in TOO_WIDE]
     for mapped in modules:
         binary = read_if_binary(mapped.readable) if mapped.readable else None
-        is_ours = bool(binary and binary.all_stamps)
-        is_system = mapped.path.startswith(_SYSTEM) or "/lib/python3" in mapped.path
+        in_project = any(is_within(mapped.path, root) for root in roots)
+        in_project = in_project and not _INSTALLED.search(mapped.path)
+        is_ours = in_project or bool(binary and binary.all_stamps)
         if not mapped.replaced:
-            paths += [mapped.path] if is_ours or not is_system else []
-        elif is_ours or not is_system or mapped is modules[0]:
+            paths += [mapped.path] if is_ours or cargo.target_around(mapped.path) else []
+        elif is_ours or not mapped.path.startswith(_SYSTEM) or mapped is modules[0]:
             item = None
             if mapped.readable:
                 root = root_of(mapped.readable, os.path.dirname(mapped.path), *near)
                 label = f"{mapped.path} (in process {pid})"
                 item = survey.add(label, Build(label, root), mapped.readable)
             survey.replaced.append((pid, mapped.path, item))
+    if not paths and not survey.replaced and modules and modules[0].readable:
+        path = modules[0].path
+        if program := survey.add(path, Build(path, survey.scratch), modules[0].readable):
+            program.verdict = [Reason("unknown", path, "nothing in the process has stamps")]
     return paths

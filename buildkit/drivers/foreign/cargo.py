@@ -177,7 +177,8 @@ class Unit:
         lists = [entry.get("paths") for entry in self._local("RerunIfChanged")]
         if not lists and not self.variables:
             return [self.package_folder]
-        named = [str(path) for paths in lists if isinstance(paths, list) for path in paths]
+        listed = (str(path) for paths in lists if isinstance(paths, list) for path in paths)
+        named = [path for path in listed if path.isprintable()]
         return [os.path.normpath(os.path.join(self.package_folder, path)) for path in named]
 
     @property
@@ -189,7 +190,7 @@ class Unit:
     def watched_files(self) -> list[str]:
         """Those that the script named itself, one by one or by their folder."""
         named = self.watched if self._local("RerunIfChanged") else []
-        return [file for path in named if "\0" not in path for file in files_under(path)]
+        return [file for path in named for file in files_under(path)]
 
     @property
     def variables(self) -> dict[str, object]:

@@ -100,7 +100,7 @@ class Plan:
         return ["ninja" if self.is_ninja else "make", "-C", self.folder]
 
     def _path(self, name: str) -> str:
-        return os.path.normpath(os.path.join(self.folder, name))
+        return os.path.normpath(os.path.join(self.folder, name.replace("\0", "")))
 
     @cached_property
     def rules(self) -> dict[str, Rule]:

@@ -6,5 +6,4 @@ find_package(buildkit REQUIRED) # The one line: every compile and link is now ca
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 python_add_library(scale MODULE WITH_SOABI module.cpp scale.cu)
-target_link_libraries(scale PRIVATE buildkit::fingerprint)
 install(TARGETS scale DESTINATION .)
