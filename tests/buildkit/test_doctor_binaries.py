@@ -143,6 +143,20 @@ def test_one_symbol_in_two_archives(project, first, second, severity):
         assert "duplicate-symbol" in findings(project, "liba.a", "libb.a", status=1)
 
 
+def test_which_copy_is_in_which_program_with_no_record_of_the_links(project):
+    project.write({"main.c": MAIN, "value.c": "int value(void) { return N; }\n"})
+    for n in "123":
+        sh(project, f"mkdir {n}; cc -c -DN={n} value.c -o v.o; ar rcs {n}/libv.a v.o; rm v.o")
+    sh(project, "cc main.c 1/libv.a -o one; cc main.c 2/libv.a -o two")
+    report = project.json("doctor")
+    archives = [each for each in report["libraries"] if each["kind"] == "archive"]
+    held = {e["path"][-8:]: [Path(p).name for p in e["linked_into"]] for e in archives}
+    assert held == {"1/libv.a": ["one"], "2/libv.a": ["two"], "3/libv.a": []}
+    found = findings(project)
+    assert found["unlinked-copy"]["path"].endswith("3/libv.a")
+    assert "2/libv.a is in two" in found["copies"]["evidence"]
+
+
 def test_inline_functions_and_templates_are_no_clash(project):
     text = "inline int f() { static int n; return n += N; }\nint NAME() { return f(); }\n"
     project.write({"x.cpp": text})

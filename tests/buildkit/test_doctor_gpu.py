@@ -84,6 +84,14 @@ def test_the_driver_is_asked(project, kernels):
     assert "up to 11.4" in old["old-driver"]
 
 
+def test_cupy_is_asked_where_it_is_installed(project, kernels):
+    runtime = "getDeviceCount = lambda: 1\ndriverGetVersion = lambda: 14000\n"
+    runtime += "getDeviceProperties = lambda index: {'major': 12, 'minor': 0}\n"
+    project.write({"cupy/__init__.py": "", "cupy/cuda/runtime.py": runtime})
+    project.env["PYTHONPATH"] += f":{project.root}"
+    assert "sm_120" in problems(project, kernels / "sass.o", status=1)["no-kernel-image"]
+
+
 def test_one_kernel_name_with_two_bodies(project, kernels):
     found = problems(project, kernels / "libsass.a", kernels / "libptx.a", "--gpu", "80", status=1)
     assert "_Z1kPi" in found["duplicate-symbol"]

@@ -45,7 +45,9 @@ def check(judge: Judge) -> Iterator[Finding]:
                     else "remove it if it is unwanted"
                 )
                 yield Finding("unlinked-copy", NOTE, item.path, message, fix, where)
-        profiles = {item.build.folder for item in linked}
+        profiles = {
+            program.build.folder for i in linked for program in judge.links.programs_with(i)
+        }
         if len(linked) > len(profiles) and len({item.content for item in linked}) > 1:
             message = f"programs of one build hold different copies of {name}"
             fix = "build the programs with one command if they should agree"

@@ -30,5 +30,6 @@ def check(judge: Judge) -> Iterator[Finding]:
             message = describe(evidence(reasons))
             yield Finding(STALE, ERROR, item.path, message, item.build.fix, _units(judge, item))
         elif item.is_named or not judge.links.programs_with(item):
-            severity = WARNING if item.binary.all_stamps else NOTE
+            holds_rust = not item.is_linked and (item.crates or item.name.endswith(".rlib"))
+            severity = WARNING if item.binary.all_stamps and not holds_rust else NOTE
             yield Finding(state, severity, item.path, describe(reasons, 3), item.build.fix)

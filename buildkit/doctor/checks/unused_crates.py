@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from buildkit import documents
 from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import shell, shown
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.files import C_FAMILY, files_under, modified, text_of
+from buildkit.inputs.digests import Digests
 from buildkit.inputs.layout import is_within
 
 
@@ -46,14 +47,18 @@ def _compiled_copy(judge: Judge, workspace: str, name: str) -> str | None:
     return next((unit.package_folder for unit in latest if unit.package_folder), None)
 
 
-def _edits(copy: str, compiled: str) -> list[str]:
-    edited = []
-    for path in files_under(copy):
-        twin = compiled + path[len(copy) :]
-        with suppress(OSError):
-            if path.endswith((*C_FAMILY, ".rs")) and not filecmp.cmp(path, twin, shallow=False):
-                edited += [path] if modified(path) > modified(twin) else []
-    return edited
+def _edits(copy: str, compiled: str | None) -> list[str] | None:
+    """Against `cargo vendor`'s checksums, or else the compiled copy. None if there is neither."""
+    sources = [path for path in files_under(copy) if path.endswith((*C_FAMILY, ".rs"))]
+    with suppress(ValueError, LookupError, AttributeError):
+        sums = documents.decode(os.fsencode(text_of(f"{copy}/.cargo-checksum.json")))["files"]
+        if sums:
+            return [p for p in sources if sums.get(p[len(copy) + 1 :]) != Digests().file(p)]
+    if compiled is None:
+        return None
+    twins = ((path, compiled + path[len(copy) :]) for path in sources)
+    newer = ((path, twin) for path, twin in twins if modified(path) > modified(twin) > 0)
+    return [path for path, twin in newer if text_of(path) != text_of(twin)]
 
 
 def _unused(judge: Judge, workspace: str, manifests: list[str]) -> Iterator[Finding]:
@@ -63,8 +68,9 @@ def _unused(judge: Judge, workspace: str, manifests: list[str]) -> Iterator[Find
     unused_patches = [each.get("name") for each in _tables(patches)]
     vendored = list(_vendor_folders(workspace))
     for manifest in manifests:
-        copy, package = os.path.dirname(manifest), _toml(manifest).get("package")
-        name = package.get("name") if isinstance(package, dict) else None
+        copy = os.path.dirname(manifest)
+        package = next(iter(_tables([_toml(manifest).get("package")])), {})
+        name = package.get("name")
         locked = [each for each in packages if each.get("name") == name]
         if not isinstance(name, str) or not locked or any(is_within(copy, v) for v in vendored):
             continue
@@ -72,7 +78,9 @@ def _unused(judge: Judge, workspace: str, manifests: list[str]) -> Iterator[Find
         is_local = any("source" not in each for each in locked)
         if is_local and (compiled is None or len(locked) > 1 or os.path.samefile(compiled, copy)):
             continue
-        edited = _edits(copy, compiled) if compiled and compiled != copy else []
+        edited = _edits(copy, compiled)
+        if is_local and not edited:
+            continue
         origin = shown(compiled) if compiled and is_local else str(locked[0].get("source"))
         place = os.path.relpath(copy, workspace)
         message = f"this copy of {name} is not compiled: Cargo.lock takes it from {origin}"
@@ -84,8 +92,13 @@ def _unused(judge: Judge, workspace: str, manifests: list[str]) -> Iterator[Find
             fix = f"give it a version that fits, then run {shell('cargo', 'update', '-p', name)}"
         if edited:
             message += f", so the edit to {shown(edited[0])} does nothing"
-        severity = ERROR if edited else WARNING if name in unused_patches or not compiled else NOTE
-        yield Finding("unused-copy", severity, copy, message, fix, [shown(p) for p in edited[1:]])
+        # A namesake in the tree, or another release, may differ without having been edited.
+        is_same_release = any(each.get("version") == package.get("version") for each in locked)
+        is_meant = name in unused_patches or (is_same_release and not is_local)
+        is_quiet = edited == [] and name not in unused_patches
+        severity = ERROR if edited and is_meant else NOTE if is_quiet else WARNING
+        others = [shown(path) for path in (edited or [])[1:]]
+        yield Finding("unused-copy", severity, copy, message, fix, others)
 
 
 def check(judge: Judge) -> Iterator[Finding]:

@@ -58,6 +58,7 @@ class _Reader:
         self.root = project_root(target.root)
         self.made_by: dict[cargo.Unit, list[Item]] = {}
         self.in_doubt: set[str] = set()  # Profiles with a program that cargo's notes miss.
+        self._claimed: set[Item] = set()
         self._unlinked_budget = 16 << 20
 
     def _build(self, profile: str, unit: cargo.Unit | None, tree: str | None = None) -> Build:
@@ -105,8 +106,9 @@ class _Reader:
                 each.in_use = True
         elif item := self.survey.add(path, self._build(profile, unit)):
             item.crates, item.inputs = crates, inputs if complete else None
-            for each in inputs:
-                each.build.command = item.build.command if each.script else each.build.command
+            for each in (each for each in inputs if each.script and each not in self._claimed):
+                self._claimed.add(each)  # The first program's command is the plainest.
+                each.build.command = item.build.command
 
 
 def _is_product(path: str) -> bool:
