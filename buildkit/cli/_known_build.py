@@ -6,6 +6,7 @@ else, and any build with something to do or to say, is left to the real command.
 
 from __future__ import annotations
 
+import os
 import sys
 
 from buildkit import documents
@@ -52,6 +53,11 @@ def answer(arguments: list[str]) -> bool:
             print(f"warning: {path} was damaged, and was not used", file=sys.stderr)
     if record is None or record.document["warnings"]:
         return False
+    if os.environ.get("BUILDKIT_REMOTE"):
+        from buildkit.store.remote.sent import is_unsent
+
+        if is_unsent(project, record):
+            return False
     project.set_last(request, record)
     outcome = Outcome(record, [])
     if "--json" in arguments:

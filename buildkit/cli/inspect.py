@@ -9,6 +9,7 @@ from buildkit.binary.elf import FormatError
 from buildkit.binary.process import mapped_code
 from buildkit.cli._common import echo_json, json_option
 from buildkit.errors import UsageError, printable
+from buildkit.workflows.provenance import statement
 
 _Report = dict[str, Any]
 
@@ -79,8 +80,9 @@ def _text(report: _Report) -> str:
 @click.command("inspect")
 @click.argument("file", required=False)
 @click.option("--pid", type=int, metavar="N", help="Inspect a running process instead.")
+@click.option("--provenance", is_flag=True, help="Print an in-toto statement (SLSA).")
 @json_option
-def command(file: str | None, pid: int | None, as_json: bool) -> None:
+def command(file: str | None, pid: int | None, provenance: bool, as_json: bool) -> None:
     """Show what a binary was built from, going by its own stamps.
 
     \b
@@ -89,8 +91,12 @@ def command(file: str | None, pid: int | None, as_json: bool) -> None:
     """
     if (file is None) == (pid is None):
         raise click.UsageError("give either FILE or --pid")
+    if provenance and file is None:
+        raise click.UsageError("--provenance takes a FILE")
     report = _of_file(file) if file is not None else _of_process(pid or 0)
-    if as_json:
+    if provenance and file:
+        echo_json(statement(Binary(file)))
+    elif as_json:
         echo_json(report)
     else:
         click.echo("\n".join(map(_text, report.get("modules") or [report])))

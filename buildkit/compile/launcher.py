@@ -17,8 +17,8 @@ import sys
 from buildkit import documents
 from buildkit.compile import command as commands
 from buildkit.compile.cache import Step
-from buildkit.compile.runner import Runner
-from buildkit.errors import UsageError, exit_status
+from buildkit.compile.runner import Runner, sharing
+from buildkit.errors import UsageError, exit_status, printable
 from buildkit.inputs.environment import which
 from buildkit.inputs.layout import Layout, is_within
 from buildkit.inputs.recorder import INSIDE
@@ -65,6 +65,10 @@ def _log_event(path: str, step: Step, layout: Layout) -> None:
         os.close(descriptor)
 
 
+def _remark(text: str) -> None:
+    print(f"buildkit: {printable(text)}", file=sys.stderr)
+
+
 def launch(argv: list[str]) -> int:
     if not argv:
         raise UsageError("no compiler was given", "the launcher runs one", "pass a command")
@@ -78,8 +82,11 @@ def launch(argv: list[str]) -> int:
     layout = layout_for(command)
     project = Project(layout.root)
     project.store.create()
-    with locked(project.store, IN_USE, shared=True):
-        step = Runner(project, layout, dict(os.environ)).run(command)
+    with (
+        locked(project.store, IN_USE, shared=True),
+        sharing(project, _remark, launcher=True) as shared,
+    ):
+        step = Runner(project, layout, dict(os.environ), shared=shared).run(command)
         project.digests.save()
     if project.store.bytes_added:
         from buildkit.freshness.upkeep import after_adding

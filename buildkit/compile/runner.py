@@ -11,8 +11,10 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from buildkit import documents
 from buildkit.compile import events, reproducible
@@ -29,8 +31,22 @@ from buildkit.inputs.settings import parse_size
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
 
+if TYPE_CHECKING:
+    from buildkit.compile.shared import SharedSteps
+
 _KEY_VERSION = 1  # Raise it when the same command and inputs would give other bytes.
 _GUESSED_PEAK = {NVCC: 1 << 30, GCC: 256 << 20}  # For a step with no recorded peak.
+
+
+def sharing(
+    project: Project, warn: Callable[[str], None], launcher: bool = False
+) -> AbstractContextManager[SharedSteps | None]:
+    """The shared cache, if BUILDKIT_REMOTE names one. Otherwise none of its code is imported."""
+    if not os.environ.get("BUILDKIT_REMOTE", "").strip():
+        return nullcontext()
+    from buildkit.compile.shared_session import connected
+
+    return connected(project, warn, launcher)
 
 
 class Runner:
@@ -43,10 +59,12 @@ class Runner:
         environment: Mapping[str, str],
         processes: Processes | None = None,
         jobs: int | None = None,
+        shared: SharedSteps | None = None,
     ) -> None:
         self.project, self.layout, self.environment = project, layout, environment
         self.processes = processes or Processes()
         self.cache = StepCache(project, layout, environment)
+        self.shared = shared
         self.observer = Observer(layout, project.digests)
         memory = environment.get("BUILDKIT_MEMORY")
         self.budget = Budget(
@@ -99,8 +117,11 @@ class Runner:
         spelled = [self.layout.portable(command.cwd), *command.portable(self.layout)]
         given = [self.project.digests.file(path) for path in command.inputs]
         key = documents.digest_value([_KEY_VERSION, spelled, given])
+        depfile = self.layout.name(command.depfile) if command.depfile else ""
         with locked(self.project.store, key):
-            if self.cache.restore(key, step):
+            if self.cache.restore(key, step) or (
+                self.shared and self.shared.restore(self.cache, key, step, depfile)
+            ):
                 step.event.outcome = events.HIT
             else:
                 from buildkit.compile.execution import Execution  # A hit needs none of it.
@@ -110,8 +131,9 @@ class Runner:
                 # The key names the given files as they were before we waited for our turn.
                 same = given == [self.project.digests.file(path) for path in command.inputs]
                 if step.event.succeeded and not step.inputs.doubts and same:
-                    depfile = self.layout.name(command.depfile) if command.depfile else ""
                     self.cache.save(key, step, depfile)
+        if self.shared and step.entry:
+            self.shared.offer(step.entry, output)
         # The key holds the text of these, so the stored result need not; the caller's facts do.
         read = {f"file:{self.layout.name(p)}": d for p, d in command.options_files.items()}
         step.inputs = Inputs({**read, **step.inputs.sources}, step.inputs.system)

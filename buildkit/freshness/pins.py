@@ -1,10 +1,14 @@
-"""Finds a stored build by name, whatever the tree says."""
+"""Finds a stored build by name: a pinned one, whatever the tree says, or else the tree's."""
 
 from __future__ import annotations
 
-from buildkit.errors import UsageError
+import os
+
+from buildkit.errors import BuildkitError, StaleBuildError, UsageError
 from buildkit.freshness.names import labels
-from buildkit.freshness.records import is_intact
+from buildkit.freshness.records import is_intact, judge_target
+from buildkit.inputs.facts import describe
+from buildkit.inputs.settings import Options
 from buildkit.results import Artifact
 from buildkit.store import artifacts
 from buildkit.store.projects import Project, Record
@@ -47,3 +51,25 @@ def pinned(project: Project, name: str, target: str) -> Artifact:
         )
     folder = artifacts.folder_of(project.store, fingerprint)
     return Artifact(target, f"{folder}/{manifest['file']}", fingerprint)
+
+
+def current_artifact(project: Project, target: str) -> Artifact:
+    """The build that BUILDKIT_PIN names, or else one that matches the sources."""
+    if pin := os.environ.get("BUILDKIT_PIN"):
+        artifact = pinned(project, pin, target)
+    elif verdict := judge_target(project, target):
+        project.digests.save()
+        artifact = verdict.artifact
+        if verdict.reasons:
+            raise StaleBuildError(
+                f"the build of {target} does not match the sources",
+                describe(verdict.reasons),
+                f"run `{verdict.options.command()}`",
+            )
+    else:
+        raise BuildkitError(
+            f"there is no build of {target}",
+            "the profile last built here, if any, has no such artifact",
+            f"run `{Options([target]).command()}`",
+        )
+    return artifact

@@ -8,13 +8,14 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from buildkit import documents
 from buildkit.compile import events
 from buildkit.compile.command import COMPILE
 from buildkit.compile.events import StepEvent
 from buildkit.compile.processes import GuardedProcesses, Processes
-from buildkit.compile.runner import Runner
+from buildkit.compile.runner import Runner, sharing
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.configure import Configurer, source_folder
 from buildkit.drivers.cmake.graph import Edge, closure, makers
@@ -33,6 +34,9 @@ from buildkit.inputs.settings import Options, Request
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project, Record
 
+if TYPE_CHECKING:
+    from buildkit.compile.shared import SharedSteps
+
 _MOST_ROUNDS = 3
 
 
@@ -48,13 +52,15 @@ def build(
     request = project.request(options)
     upkeep.max_size()  # A bad setting is better refused now than after the build.
     try:
-        outcome = None if tree else _from_record(project, request, reporter)
-        if outcome is None:
-            source_folder(project.root, request)
-            outcome = Build(project, request, project.layout(request.profile), reporter, jobs).run(
-                reuse=not tree
-            )
-        project.set_last(request, outcome.record)
+        with sharing(project, reporter.remark) as shared:
+            outcome = None if tree else _from_record(project, request, reporter)
+            if outcome is None:
+                source_folder(project.root, request)
+                layout = project.layout(request.profile)
+                outcome = Build(project, request, layout, reporter, jobs, shared).run(not tree)
+            project.set_last(request, outcome.record)
+            if shared:
+                shared.offer_build(outcome.record)
         upkeep.after_adding(project.store)
         return outcome
     finally:
@@ -92,10 +98,11 @@ class Build:
         layout: Layout,
         reporter: Reporter,
         jobs: int | None = None,
+        shared: SharedSteps | None = None,
     ) -> None:
         assert layout.tree is not None
         self.project, self.request, self.layout, self.reporter = project, request, layout, reporter
-        self.jobs = jobs or host.usable_cores()
+        self.jobs, self.shared = jobs or host.usable_cores(), shared
         self.tree = WorkTree(layout.tree)
         self.environment = dict(os.environ)
         self.events: list[StepEvent] = []
@@ -150,7 +157,9 @@ class Build:
                 self.tree.configuration = None
 
     def _new_runner(self, processes: Processes) -> Runner:
-        return Runner(self.project, self.layout, self.environment, processes, self.jobs)
+        return Runner(
+            self.project, self.layout, self.environment, processes, self.jobs, self.shared
+        )
 
     def _rounds(self) -> Record:
         for _ in range(_MOST_ROUNDS):

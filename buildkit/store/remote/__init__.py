@@ -1,0 +1,1 @@
+"""What leaves a store or enters it from outside. docs/shared-cache.md describes the formats."""
