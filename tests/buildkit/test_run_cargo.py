@@ -178,7 +178,7 @@ def test_notes_of_another_shape_are_no_evidence_and_no_crash(app, tmp_path):
     for text in ('{"deps": [[1, "x", false, -1]], "local": [{"RerunIfChanged": 3}]}', "[", "{}"):
         for path in (tmp_path / "elsewhere/debug/.fingerprint").glob("*/*.json"):
             path.write_text(text)
-        library, program = app.json("doctor")["libraries"]
+        library, program = sorted(app.json("doctor")["libraries"], key=lambda each: each["kind"])
         assert library["state"] == program["state"] == "unknown"
         assert library["linked_into"] == [program["path"]]  # Its bytes still tell.
 
