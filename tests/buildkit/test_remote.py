@@ -195,6 +195,14 @@ def test_many_slow_answers_share_one_allowance(first, s3, command):
     assert "too slow" in warning and len(s3.requests) <= 3
 
 
+def test_parallel_answers_do_not_hide_that_each_is_slow(first, s3):
+    first.write({"main.c": "char table[12 << 20] = {1};\n"})
+    second = another_machine(first, BUILDKIT_REMOTE_TIMEOUT=2)
+    s3.fault = lambda request: s3.delay(0.7) if "blobs" in request.path else None
+    _, (warning,) = compile_one(second)
+    assert "too slow" in warning
+
+
 def test_a_lost_service_costs_one_warning(first):
     with socket.socket() as unserved:  # Ours, so that nothing else can be listening there.
         unserved.bind(("127.0.0.1", 0))

@@ -66,8 +66,7 @@ class Remote:
             raise Unavailable(f"needs an extra ({INSTALL})")
         self.keys = Keys(environment)
         self.warning = ""  # The first trouble. There is never a second warning.
-        # What a reader with trusted keys cannot sign, it would not take back.
-        self.writable = not is_read_only() and self.keys.accepts_own
+        self.writable = not is_read_only()
         self._saw_damage = False
         # Apart, so that no fetch queues behind uploads, and no sender waits for its own pool.
         self._downloads, self._uploads, self._senders = Workers(16), Workers(6), Workers(6)

@@ -81,10 +81,6 @@ class Keys:
     def accepts(self, signer: str) -> bool:
         return not self.trusted or signer in self.trusted
 
-    @property
-    def accepts_own(self) -> bool:
-        return self.accepts(self._signer)
-
     def seal(self, kind: str, name: str, document: Document) -> bytes:
         body = documents.encode({**document, "version": VERSION, "kind": kind, "name": name})
         proof = "- -"

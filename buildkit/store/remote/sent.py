@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 
 def is_read_only() -> bool:
-    """Any value that is not a plain no counts, so that a misspelt yes cannot write."""
+    if os.environ.get("BUILDKIT_TRUSTED_KEYS") and not os.environ.get("BUILDKIT_SIGNING_KEY"):
+        return True  # It would not take back what it sent.
+    # Any value that is not a plain no counts, so that a misspelt yes cannot write.
     given = os.environ.get("BUILDKIT_REMOTE_READONLY", "")
     return given.strip().lower() not in ("", "0", "false", "no", "off")
 

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 VERSION = 1
 _EARNED_BY_REQUEST = 0.2  # Seconds.
+_PROMPT = 0.5  # A later answer earns nothing, or many at once would hide how slow each is.
 _EARNED_BY_BYTE = 1e-6
 _TICK = 0.1
 
@@ -109,6 +110,7 @@ class Transport:
 
         if self.lost:
             raise self.lost
+        started = time.monotonic()
         try:
             with self._opening:
                 opened = self._opened = self._opened or self._location.open()
@@ -119,7 +121,8 @@ class Transport:
             raise
         except Exception as error:
             raise explain(error) from None
-        self._earn(_EARNED_BY_REQUEST)
+        if time.monotonic() - started < _PROMPT:
+            self._earn(_EARNED_BY_REQUEST)
         return result
 
     def has(self, name: str) -> bool:
