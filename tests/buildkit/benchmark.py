@@ -10,6 +10,7 @@ It needs nvcc, ccache and sccache on PATH, and works in a temporary folder.
 import argparse
 import json
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -129,19 +130,36 @@ class Tool:
             timed(["sccache", "--stop-server"], self.root, self.env)
 
 
+class Seconds(dict):
+    """Wall seconds by tool. `cpu` has processor seconds, which a busy machine distorts far less."""
+
+    cpu: dict
+
+
 def take_turns(tools, rounds, prepare=lambda tool, turn: None):
-    """The median seconds of each tool."""
-    seconds = {tool.name: [] for tool in tools}
+    """The medians for each tool."""
+    wall, cpu = ({tool.name: [] for tool in tools} for _ in range(2))
     for turn in range(rounds):
         for tool in tools if turn % 2 else reversed(tools):
             prepare(tool, turn)
-            seconds[tool.name].append(tool.build())
-    return {name: statistics.median(each) for name, each in seconds.items()}
+            before = processor_seconds()
+            wall[tool.name].append(tool.build())
+            cpu[tool.name].append(processor_seconds() - before)
+    seconds = Seconds({name: statistics.median(each) for name, each in wall.items()})
+    # sccache compiles in its server, which is no child of ours.
+    seconds.cpu = {name: statistics.median(each) for name, each in cpu.items() if name != "sccache"}
+    return seconds
+
+
+def processor_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def show(case, seconds, verdict):
-    times = "  ".join(f"{name} {value:.3f}" for name, value in seconds.items())
-    print(f"{case:<14}{times}\n{'':<14}{verdict}; load {os.getloadavg()[0]:.1f}", flush=True)
+    for label, times in ((case, seconds), ("  processor", seconds.cpu)):
+        print(f"{label:<14}" + "  ".join(f"{name} {value:.3f}" for name, value in times.items()))
+    print(f"{'':<14}{verdict}; load {os.getloadavg()[0]:.1f}", flush=True)
 
 
 def ratio(seconds, peer, required):
