@@ -19,7 +19,8 @@ NEVER_ENTERED = frozenset(("node_modules", "__pycache__", "site-packages", "dist
 def nearest(paths: list[str], to: str) -> list[str]:
     """Those that share the most folders with `to`."""
     depths = [os.path.commonpath([path, to]).count("/") for path in paths]
-    return [path for path, depth in zip(paths, depths, strict=True) if depth == max(depths)]
+    deepest = max(depths, default=0)
+    return [path for path, depth in zip(paths, depths, strict=True) if depth == deepest]
 
 
 class Sources:

@@ -15,6 +15,7 @@ from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import ARCHIVE, Item
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.files import DEVICE_CODE, modified, touched
+from buildkit.drivers.foreign.invocation import Invocation
 from buildkit.drivers.foreign.journal import Journal, Step
 from buildkit.freshness.stamps import FRESH, STALE
 from buildkit.inputs.facts import Reason, Snapshot
@@ -36,21 +37,24 @@ class Outdating:
         self._dates: dict[str, int] = {}
         self._snapshots: dict[tuple[str, str | None], Snapshot] = {}
 
-    def decide(self, judge: Judge, only_cargo: bool) -> None:
+    def decide(self, judge: Judge, invocation: Invocation) -> None:
+        only_cargo, tree = invocation.tool == "cargo", invocation.tree
+        reached = [i for i in judge.items if not only_cargo and is_within(i.path, tree or "/")]
         for path, step in self.journal.steps.items():
             self._decide_step(path, step, only_cargo)
         stale = [self.journal.steps[path] for path in self.stale_steps]
         stamps, trees = {step["stamp"] for step in stale}, {step["tree"] for step in stale}
         for item in judge.items:
-            holds_stale = any(stamp.digest in stamps for stamp in item.binary.stamps)
             if item.script or item.crates:
                 self._decide_cargo_item(judge, item)
-            elif not only_cargo and item.path == item.binary.path and item.verdict is None:
+        for item in (item for item in reached if not item.script and not item.crates):
+            if item.path == item.binary.path and item.verdict is None:
+                holds_stale = any(stamp.digest in stamps for stamp in item.binary.stamps)
                 self._decide_item(judge, item, holds_stale)
         for item in (item for item in judge.items if item.path in self._to_delete):
             users = judge.links.users.get(item, [])  # make does not miss an intermediate file.
             self._to_backdate.update(user.path for user in users if self._is_made(user))
-        for plan in {item.build.plan for item in judge.items if not only_cargo}:
+        for plan in {item.build.plan for item in reached}:
             if plan and plan.source and not plan.is_current:
                 self._to_backdate.add(plan.trigger)
         for target in judge.survey.targets.values():

@@ -133,7 +133,7 @@ class Run:
             survey.share(project, journal)
             judge = self._judge(survey)
             outdating = Outdating(project, journal, self._request(survey))
-            outdating.decide(judge, only_cargo=invocation.tool == "cargo")
+            outdating.decide(judge, invocation)
             self._marks = self._marks_in(survey)
         project.digests.save()
         is_first = invocation.key not in journal.commands and not journal.steps

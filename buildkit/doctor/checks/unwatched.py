@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator
 
@@ -47,14 +48,15 @@ def _inputs(judge: Judge, item: Item) -> list[str]:
 
 def check(judge: Judge) -> Iterator[Finding]:
     missed: dict[str, dict[str, bool]] = {}  # For each build file: path, and whether it changed.
+    resolved = functools.cache(os.path.realpath)
     for item in judge.items:
         for owner, watched in _watchers(item) if item.in_use else ():
             root = item.build.root
             changed = {os.path.join(root, each.subject) for each in evidence(judge.reasons(item))}
-            real = [os.path.realpath(path) for path in watched]
+            folders = tuple(resolved(path) + "/" for path in watched)
             for path in _inputs(judge, item):
                 is_source = is_within(path, root) and not is_within(path, item.build.tree or "\0")
-                if is_source and not any(is_within(os.path.realpath(path), w) for w in real):
+                if is_source and not (resolved(path) + "/").startswith(folders):
                     known = missed.setdefault(owner, {})
                     known[path] = known.get(path, False) or path in changed
     for owner, paths in missed.items():

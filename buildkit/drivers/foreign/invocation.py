@@ -47,6 +47,12 @@ class Invocation:
         return Plan(self.folder)
 
     @property
+    def tree(self) -> str | None:
+        """The CMake tree that it builds, if it can reach no other."""
+        is_direct = self.tool in ("make", "gmake", "ninja") or self.words[1:2] == ["--build"]
+        return self.folder if is_direct and self.plan.source else None
+
+    @property
     def is_plain_make(self) -> bool:
         """On hand-written rules, and meaning to run them."""
         is_make = self.tool in ("make", "gmake") and not self.plan.tracks_flags
