@@ -10,16 +10,18 @@ import os
 from functools import cached_property
 
 from buildkit.binary.notes import Stamp
-from buildkit.doctor import dates, flags
+from buildkit.doctor import dates, flags, system_files
 from buildkit.doctor.links import Link, Links
 from buildkit.doctor.model import OBJECT, SHARED, Item, shown
 from buildkit.doctor.survey import Survey
+from buildkit.documents import Document
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.files import C_FAMILY, modified, touched
 from buildkit.drivers.foreign.journal import Step
 from buildkit.freshness.stamps import judge_binary, stamp_reasons, state_of
 from buildkit.inputs.facts import Reason, Snapshot
 from buildkit.inputs.layout import Layout, is_in_project
+from buildkit.store.projects import Record
 
 _BINARY_ENDINGS = (".o", ".a", ".so")
 
@@ -158,11 +160,13 @@ class Judge:
         is_at_home = item.script or item.rule or item.crates or self.survey.step_of(item)
         if sources and not is_at_home and not any(os.path.exists(f"{root}/{s}") for s in sources):
             return _unknown(item, f"its sources, such as {sources[0]}, are not in {shown(root)}")
-        if self._is_recorded(item):
+        if recorded := self._recorded(item):
             project = self.survey.project(root)
             item.build.command = item.build.command or ["buildkit", "build"]
-            return judge_binary(binary, project, Snapshot(Layout(root), project.digests))
+            now = Snapshot(Layout(root), project.digests)
+            return judge_binary(binary, project, now) + system_files.changed_since(now, *recorded)
         reasons = [each for stamp in binary.all_stamps for each in self.unit_reasons(item, stamp)]
+        reasons += self._system_reasons(item)
         reasons += flags.rule_reasons(self.survey, item) + flags.variable_reasons(self.survey, item)
         for link in self.links.parts.get(item, []):
             reasons += self._from_part(item, link)
@@ -174,15 +178,22 @@ class Judge:
             reasons += self._from_script(item, item.script)
         return reasons
 
-    def _is_recorded(self, item: Item) -> bool:
-        """Whether `buildkit build` made it."""
+    def _recorded(self, item: Item) -> tuple[Record, Document] | None:
+        """Its record and manifest, if `buildkit build` made it."""
         if item.build.plan or item.script or item.crates or not item.binary.all_stamps:
-            return False
-        records, fingerprint = (
-            self.survey.project(item.build.root).records(),
-            item.binary.fingerprint,
-        )
-        return any(m["fingerprint"] == fingerprint for each in records for m in each.manifests)
+            return None
+        for record in self.survey.project(item.build.root).records():
+            for manifest in record.manifests:
+                if manifest["fingerprint"] == item.binary.fingerprint:
+                    return record, manifest
+        return None
+
+    def _system_reasons(self, item: Item) -> list[Reason]:
+        root, journal = item.build.root, self.survey.journal(item.build.root)
+        steps = (self._steps.get(stamp.digest) for stamp in item.binary.all_stamps)
+        tables = {step["system"] for step in steps if step}
+        now = Snapshot(Layout(root), self.survey.project(root).digests)
+        return system_files.changed(now, (journal.tables.get(table, {}) for table in tables))
 
     def _from_script(self, item: Item, run: cargo.Unit) -> list[Reason]:
         """A build script sets the flags. A program's link stamp has its digest, if there is one."""

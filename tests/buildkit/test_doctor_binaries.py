@@ -267,3 +267,24 @@ def test_sarif(tree):
 def test_every_code_is_documented():
     manual = (Path(__file__).parents[2] / "docs/doctor.md").read_text()
     assert [code for code in CODES if f"| `{code}` |" not in manual] == []
+
+
+@pytest.mark.parametrize("route", ["build", "a copy of a build", "run"])
+def test_a_changed_system_header_is_named(project, tmp_path, route):
+    header = tmp_path / "site-packages/value.h"  # Installed packages count as the system.
+    header.parent.mkdir()
+    header.write_text("#define VALUE 1\n")
+    project.env["CPATH"] = str(header.parent)
+    project.write({"main.c": "#include <value.h>\nint main(void) { return VALUE; }\n"})
+    if route == "run":
+        project.write({"Makefile": "app: main.o\n\tcc -o $@ $^\n"})
+        project.buildkit("run", "--", "make")
+    else:
+        project.cmake("add_executable(app main.c)")
+        stored = project.build()["paths"]["app"]
+    named = [shutil.copy(stored, project.root)] if route == "a copy of a build" else []
+
+    header.write_text("#define VALUE 2\n")
+    assert "value.h changed" in json.dumps(findings(project, *named, status=1)["stale"])
+    header.write_text("#define VALUE 1\n")
+    assert {each["state"] for each in project.json("doctor", *named)["libraries"]} == {"fresh"}

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 
+from buildkit.doctor import system_files
 from buildkit.doctor.model import Build
 from buildkit.doctor.survey import Survey
 from buildkit.freshness.records import judge_target
+from buildkit.inputs.facts import Snapshot
+from buildkit.inputs.layout import Layout
 
 
 def add_artifacts(survey: Survey, root: str) -> None:
@@ -19,6 +22,8 @@ def add_artifacts(survey: Survey, root: str) -> None:
             path, command = os.fspath(verdict.artifact), verdict.options.command()
             build = builds.setdefault(command, Build(root, root, shlex.split(command)))
             if item := survey.add(path, build):
-                item.verdict = verdict.reasons
+                now = Snapshot(Layout(root), project.digests)
+                system = system_files.changed_since(now, verdict.record, verdict.manifest)
+                item.verdict = verdict.reasons + system
             else:
                 survey.skip(path, f"it is damaged or missing; `{command}` restores it", True)
