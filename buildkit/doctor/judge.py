@@ -20,7 +20,7 @@ from buildkit.drivers.foreign.files import C_FAMILY, modified, touched
 from buildkit.drivers.foreign.journal import Step
 from buildkit.freshness.stamps import judge_binary, stamp_reasons, state_of
 from buildkit.inputs.facts import Reason, Snapshot
-from buildkit.inputs.layout import Layout, is_in_project
+from buildkit.inputs.layout import is_in_project
 from buildkit.store.projects import Record
 
 _BINARY_ENDINGS = (".o", ".a", ".so")
@@ -93,9 +93,7 @@ class Judge:
             tree = next((part.build.tree for part in holders), step["tree"] if step else None)
             tree = tree if tree and os.path.isdir(tree) else None
         if (root, tree) not in self._snapshots:
-            self._snapshots[root, tree] = Snapshot(
-                Layout(root, tree), self.survey.project(root).digests
-            )
+            self._snapshots[root, tree] = self.survey.snapshot(root, tree)
         return self._snapshots[root, tree]
 
     def unit_reasons(self, item: Item, stamp: Stamp) -> list[Reason]:
@@ -163,7 +161,7 @@ class Judge:
         if recorded := self._recorded(item):
             project = self.survey.project(root)
             item.build.command = item.build.command or ["buildkit", "build"]
-            now = Snapshot(Layout(root), project.digests)
+            now = self.survey.snapshot(root)
             return judge_binary(binary, project, now) + system_files.changed_since(now, *recorded)
         reasons = [each for stamp in binary.all_stamps for each in self.unit_reasons(item, stamp)]
         reasons += self._system_reasons(item)
@@ -192,12 +190,12 @@ class Judge:
         root, journal = item.build.root, self.survey.journal(item.build.root)
         steps = (self._steps.get(stamp.digest) for stamp in item.binary.all_stamps)
         tables = {step["system"] for step in steps if step}
-        now = Snapshot(Layout(root), self.survey.project(root).digests)
+        now = self.survey.snapshot(root)
         return system_files.changed(now, (journal.tables.get(table, {}) for table in tables))
 
     def _from_script(self, item: Item, run: cargo.Unit) -> list[Reason]:
         """A build script sets the flags. A program's link stamp has its digest, if there is one."""
-        now = Snapshot(Layout(item.build.root), self.survey.project(item.build.root).digests)
+        now = self.survey.snapshot(item.build.root)
         names = {now.layout.name(path): path for path in run.own_inputs}
         for program in self.links.programs_with(item):
             listed = program.binary.link_stamp.files if program.binary.link_stamp else {}

@@ -13,6 +13,8 @@ from buildkit.doctor.model import Build, Item
 from buildkit.doctor.sources import Sources
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.journal import Journal, Step
+from buildkit.inputs.facts import Snapshot
+from buildkit.inputs.layout import Layout
 from buildkit.inputs.settings import find_cmake_root, find_root
 from buildkit.store.projects import Project
 
@@ -52,6 +54,9 @@ class Survey:
         if root not in self._projects:
             self._projects[root] = Project(root)
         return self._projects[root]
+
+    def snapshot(self, root: str, tree: str | None = None) -> Snapshot:
+        return Snapshot(Layout(root, tree), self.project(root).digests)
 
     def journal(self, root: str) -> Journal:
         if root not in self._journals:

@@ -9,8 +9,6 @@ from buildkit.doctor import system_files
 from buildkit.doctor.model import Build
 from buildkit.doctor.survey import Survey
 from buildkit.freshness.records import judge_target
-from buildkit.inputs.facts import Snapshot
-from buildkit.inputs.layout import Layout
 
 
 def add_artifacts(survey: Survey, root: str) -> None:
@@ -22,7 +20,7 @@ def add_artifacts(survey: Survey, root: str) -> None:
             path, command = os.fspath(verdict.artifact), verdict.options.command()
             build = builds.setdefault(command, Build(root, root, shlex.split(command)))
             if item := survey.add(path, build):
-                now = Snapshot(Layout(root), project.digests)
+                now = survey.snapshot(root)
                 system = system_files.changed_since(now, verdict.record, verdict.manifest)
                 item.verdict = verdict.reasons + system
             else:
