@@ -17,6 +17,13 @@ using Second = G2<Bls12381>;
 constexpr size_t kG1 = sizeof(AffineOf<First>), kG2 = sizeof(AffineOf<Second>);
 
 template <class G>
+bool opens_with_point(const Source& source) {
+  AffineOf<G> point;
+  return source.size >= sizeof point && !decode_point<G>(source.data, Encoding::kBellman, point) &&
+         !is_infinity(point);
+}
+
+template <class G>
 void write_points(OutputFile& file, const StoredPoints& points) {
   const HostArray<AffineOf<G>> piece(std::min<size_t>(points.count, 1 << 20));
   for (size_t done = 0; done < points.count; done += piece.size()) {
@@ -37,9 +44,11 @@ void write_list(OutputFile& file, const StoredPoints& points) {
 }  // namespace
 
 KeyData read_bellman_key(const Source& source) {
-  AffineOf<First> alpha;
-  if (source.size < kG1 || decode_point<First>(source.data, Encoding::kBellman, alpha) ||
-      is_infinity(alpha)) {
+  if (!opens_with_point<First>(source)) {
+    if (opens_with_point<G1<Bn254>>(source)) {
+      throw bad_input(source.name, "is a bellman key on bn254; we read those on bls12-381 only",
+                      "use a .zkey for this curve");
+    }
     throw wrong_kind(source, "a key (.zkey, or bellman's .params or .vk)");
   }
   KeyData key{};

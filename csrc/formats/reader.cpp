@@ -22,12 +22,14 @@ Error wrong_kind(const Source& source, const std::string& wanted) {
       starts_with(source, "\x28\xb5\x2f\xfd")) {
     return error("compressed", "unpack it first");
   }
-  const std::pair<const char*, const char*> kinds[] = {{"zkey", "a proving key (.zkey)"},
-                                                       {"wtns", "a witness (.wtns)"},
-                                                       {"r1cs", "a circuit (.r1cs)"},
-                                                       {"ptau", "a ceremony (.ptau)"},
-                                                       {"{", "JSON"},
-                                                       {"[", "JSON"}};
+  const std::pair<std::string, const char*> kinds[] = {
+      {"zkey", "a proving key (.zkey)"},
+      {"wtns", "a witness (.wtns)"},
+      {"r1cs", "a circuit (.r1cs)"},
+      {"ptau", "a ceremony (.ptau)"},
+      {{"\0asm", 4}, "a witness generator (.wasm)"},
+      {"{", "JSON"},
+      {"[", "JSON"}};
   for (const auto& [magic, kind] : kinds) {
     if (starts_with(source, magic)) return error(kind, "check the order of the arguments");
   }

@@ -21,6 +21,25 @@ WitnessFile read_wtns(const Source& source) {
   return witness;
 }
 
+WitnessFile read_wtns_for(const KeyData& key, const Source& source) {
+  const WitnessFile witness = read_wtns(source);
+  if (witness.curve != key.curve) {
+    throw bad_input(source.name,
+                    text("the witness is for ", curve_name(witness.curve), ", and the key for ",
+                         curve_name(key.curve)),
+                    "compile the circuit for the key's curve");
+  }
+  expect_wire_count(key, source.name, witness.count);
+  return witness;
+}
+
+void expect_wire_count(const KeyData& key, const std::string& witness, uint64_t count) {
+  if (count == key.wires()) return;
+  throw bad_input(witness,
+                  text("the witness has ", count, " values, and the key takes ", key.wires()),
+                  "generate the witness from the circuit that this key was made for");
+}
+
 void write_wtns(const std::string& path, const WitnessFile& witness) {
   OutputFile file(path);
   write_container_header(file, kWtns, 2);
