@@ -57,6 +57,8 @@ class Stamp:
         self.generated = _table(document.get("generated", {}))  # Read from the work tree.
         self.links = _table(document.get("links", {}))  # Symbolic links resolved: name to target.
         self.system = _table(document.get("system", {}))  # One digest per root.
+        self.system_files = _table(document.get("system_files", {}))  # Folder to "a.h/b.h".
+        self.configure = _table(document.get("configure", {}))  # What CMake read, for a link.
         self.tools = _table(document.get("tools", {}))  # Programs that ran: path to digest.
         self.libraries = _table(document.get("libraries", {}))  # Ours: name to fingerprint.
         self.unknown = _texts(document.get("unknown", []))  # Why the lists may be incomplete.

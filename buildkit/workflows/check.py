@@ -22,12 +22,12 @@ from buildkit.errors import BuildFailed
 from buildkit.freshness import seen, upkeep
 from buildkit.inputs import host
 from buildkit.inputs.facts import Facts, merge
+from buildkit.inputs.own_files import own_files
 from buildkit.inputs.settings import Options, Request
 from buildkit.inputs.toolchain import INSTALL_NVCC, Toolchain
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project
 from buildkit.workflows.foreign_units import foreign_units, is_foreign
-from buildkit.workflows.native_files import own_files
 
 
 @dataclass

@@ -9,8 +9,9 @@ from collections.abc import Iterable
 
 from buildkit.inputs.facts import CHANGING, Facts, Reason, Snapshot, named
 from buildkit.inputs.layout import Layout, is_within
+from buildkit.inputs.own_files import own_files
 from buildkit.store.projects import Project, Record
-from buildkit.workflows.native_files import NATIVE, own_files
+from buildkit.workflows.native_files import NATIVE
 
 _NEVER_INPUTS = re.compile(
     r"/(?:\.git|\.buildkit|__pycache__)(?:/|$)|/(?:4913|\.#[^/]*|#[^/]*#)$|(?:~|\.sw[a-px])$"
