@@ -1,5 +1,6 @@
 """The two curves, and their points as Python, the C API and snarkjs write them."""
 
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -39,8 +40,9 @@ def named(name: object, subject: str = "curve") -> Curve:
 
 def pack(values: Iterable[int], width: int = _abi.SCALAR_BYTES) -> bytes:
     """Little-endian integers. One too wide becomes all ones, which every range check refuses."""
-    top = (1 << 8 * width) - 1
-    return b"".join((v if 0 <= v <= top else top).to_bytes(width, "little") for v in values)
+    top, packed = (1 << 8 * width) - 1, io.BytesIO()  # A join would hold every piece at once.
+    packed.writelines((v if 0 <= v <= top else top).to_bytes(width, "little") for v in values)
+    return packed.getvalue()
 
 
 def unpack(data: bytes, width: int = _abi.SCALAR_BYTES) -> list[int]:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from prover import _json_input, _memory_file
+from prover import _input_files, _json_input, _memory_file
 from prover._errors import BadInputError, FaultError, RejectedError, UnavailableError
 
 _WASM_HOST = os.path.join(os.path.dirname(__file__), "_wasm_host.mjs")
@@ -22,7 +22,7 @@ def generate(program: str, inputs: str) -> bytes:
         cause = f"it is {_json_input.describe(document)}, not an object of named inputs"
         raise BadInputError(inputs, cause, "leave --generator out if this is the witness itself")
     signals = dict(_signals("", document, inputs))
-    if (_json_input.peek(program) or b"").startswith(b"\0asm"):
+    if (_input_files.peek(program) or b"").startswith(b"\0asm"):
         return _run_wasm(program, signals, inputs)
     return _run_native(program, signals, inputs)
 

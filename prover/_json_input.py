@@ -1,98 +1,20 @@
-"""JSON as people save it, and a name for whatever was given in its place."""
+"""JSON as people save it, with its numbers read exactly."""
 
 import itertools
 import json
-import mmap
 import operator
 import os
 import re
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
+from prover import _input_files
 from prover._errors import BadInputError
-from prover._native import StrPath, c_path
+from prover._native import StrPath
 
-HEAD_BYTES = 1024
-MAX_JSON_BYTES = 1 << 30
 MAX_JSON_DEPTH = 64
 
-_CONTAINERS = {b"zkey": "a proving key", b"wtns": "a witness", b"r1cs": "a constraint system"}
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++)++')
 _NUMBER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]{1,256})|([0-9]{1,256})(?:\.0*)?)")
-
-
-@contextmanager
-def _reading(path: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = f"it cannot be read: {error.strerror}"
-        raise BadInputError(os.fspath(path), cause, "check the path") from None
-
-
-def peek(path: StrPath) -> bytes | None:
-    """A file's first bytes; None for a pipe or a device, which can be read only once."""
-    with _reading(path):
-        mode = os.stat(c_path(path)).st_mode
-        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
-            return None
-        with open(path, "rb") as file:
-            return file.read(HEAD_BYTES)
-
-
-def read(path: StrPath, wanted: str) -> bytes:
-    """A whole file, unless its first bytes or its size show that it cannot be what is wanted."""
-    subject = os.fspath(path)
-    with _reading(path), open(c_path(path), "rb") as file:
-        chunks = [file.read(HEAD_BYTES)]
-        _refuse_known_mistakes(chunks[0], subject, wanted)
-        size = os.fstat(file.fileno()).st_size
-        while max(size, len(chunks) - 1 << 20) <= MAX_JSON_BYTES:
-            chunks.append(file.read(1 << 20))
-            if not chunks[-1]:
-                return b"".join(chunks)
-    cause = f"it is over {MAX_JSON_BYTES >> 30} GiB, the limit for JSON and for pipes"
-    raise BadInputError(subject, cause, "check the order of the arguments, or use a binary file")
-
-
-def mapped(path: StrPath, wanted: str) -> mmap.mmap:
-    with _reading(path), open(path, "rb") as file:
-        _refuse_known_mistakes(file.read(HEAD_BYTES), os.fspath(path), wanted)
-        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-
-
-def container_kind(head: bytes) -> str | None:
-    return _CONTAINERS.get(head[:4])
-
-
-def _as_text(head: bytes) -> str:
-    return head.decode(json.detect_encoding(head), "replace").lstrip()
-
-
-def is_json(head: bytes) -> bool:
-    """Whether to parse it as JSON. Any plain text is, for the sake of the parser's message.
-
-    A bellman key can open with any byte, so a bracket alone is not enough.
-    """
-    text = _as_text(head[:HEAD_BYTES])
-    return re.match(r'[\[{]\s*["\[\]{}0-9-]|[ -~\t\r\n]+\Z', text) is not None
-
-
-def _refuse_known_mistakes(head: bytes, subject: str, wanted: str) -> None:
-    kind, text = container_kind(head), _as_text(head).lower()
-    if kind and kind != wanted:
-        cause, fix = f"it is {kind}, not {wanted}", "check the order of the arguments"
-    elif text.startswith("version https://git-lfs"):
-        cause, fix = "it is a Git LFS pointer, not the file itself", "run `git lfs pull`"
-    elif text.startswith(("<!doctype html", "<html")):
-        cause, fix = f"it is a web page, not {wanted}", "download the raw file"
-    elif not head:
-        cause, fix = "it is empty", "make or download it again"
-    else:
-        return
-    raise BadInputError(subject, cause, fix)
 
 
 def _is_too_deep(text: str) -> bool:
@@ -117,7 +39,7 @@ def parse(data: bytes, subject: str) -> Any:
 
 
 def load(path: StrPath, wanted: str) -> Any:
-    return parse(read(path, wanted), os.fspath(path))
+    return parse(_input_files.read(path, wanted), os.fspath(path))
 
 
 def number(value: Any, subject: str, name: str, *, signed: bool = False) -> int:
@@ -144,7 +66,15 @@ def numbers(values: Any, subject: str, wanted: str) -> list[int]:
             f"it is {describe(values)}, not {wanted} (a list of numbers)",
             "check the order of the arguments",
         )
-    return [number(value, subject, f"value {index}") for index, value in enumerate(values)]
+    return [
+        int(value) if _is_plain_decimal(value) else number(value, subject, f"value {index}")
+        for index, value in enumerate(values)
+    ]
+
+
+def _is_plain_decimal(value: Any) -> bool:
+    """Nearly every value of a witness, which can so do without the pattern."""
+    return isinstance(value, str) and len(value) <= 256 and value.isascii() and value.isdigit()
 
 
 def describe(value: Any) -> str:

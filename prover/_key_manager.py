@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from prover import _json_input
+from prover import _input_files
 from prover._errors import OutOfMemoryError
 from prover._native import StrPath, bounded
 from prover._proving_key import ProvingKey
@@ -138,6 +138,6 @@ def _position(users: list[int]) -> int:
 
 
 def _version(path: StrPath) -> _Version:
-    _json_input.peek(path)  # For its error, if the file cannot be read.
+    _input_files.peek(path)  # For its error, if the file cannot be read.
     status = os.stat(path)
     return os.path.realpath(path), status.st_ino, status.st_size, status.st_ctime_ns

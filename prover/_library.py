@@ -70,7 +70,7 @@ def _open_prebuilt() -> Library:
             if hashlib.file_digest(file, "sha256").hexdigest() == manifest["sha256"]:
                 return _open(path, manifest["fingerprint"])
         cause = "it is not the library that this wheel was made with"
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"it cannot be checked against its manifest: {error}"
     raise buildkit.StaleBuildError(path, cause, "install the wheel again")
 

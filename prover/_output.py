@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from prover._errors import BadInputError, FaultError, ProverError
-from prover._json_input import container_kind, peek
+from prover._input_files import container_kind, is_json, peek
 from prover._native import StrPath
 
 
@@ -17,7 +18,16 @@ def snarkjs_json(value: object) -> bytes:
 
 
 def _is_stream(path: StrPath) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path)
+    """A descriptor's name is one even if a shell has pointed it at a file, as with `>> log`."""
+    descriptor = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", os.fspath(path))
+    return os.path.exists(path) and (bool(descriptor) or not os.path.isfile(path))
+
+
+def _precious_contents(path: str) -> str | None:
+    head = peek(path) if os.path.exists(path) else None
+    if head and path.endswith((".params", ".vk")) and not is_json(head):
+        return "a key"  # bellman's have no magic.
+    return container_kind(head or b"")
 
 
 def check_destinations(
@@ -35,9 +45,7 @@ def check_destinations(
             cause = "it is named twice, and writing it would overwrite the other use"
         elif not os.access(os.path.dirname(real), os.W_OK):
             cause = "its folder is missing or cannot be written"
-        elif (
-            not may_be_keys and os.path.exists(real) and (kind := container_kind(peek(real) or b""))
-        ):
+        elif not may_be_keys and (kind := _precious_contents(real)):
             cause = f"it holds {kind}, which would be overwritten"
         else:
             taken.add(real)
@@ -81,8 +89,8 @@ def staged(paths: Sequence[StrPath]) -> Iterator[list[str]]:
                 os.unlink(name)
 
 
-def write_files(contents: Mapping[StrPath, bytes]) -> None:
-    with staged(list(contents)) as names:
-        for name, data in zip(names, contents.values(), strict=True):
+def write_files(*files: tuple[StrPath, bytes]) -> None:
+    with staged([path for path, _ in files]) as names:
+        for name, (_, data) in zip(names, files, strict=True):
             with open(name, "ab") as file:
                 file.write(data)

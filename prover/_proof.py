@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from prover import _abi, _curves, _json_input, _native
+from prover import _abi, _curves, _input_files, _json_input, _native
 from prover._curves import G1, G2
 from prover._errors import BadInputError, RejectedError
 from prover._native import StrPath
@@ -113,8 +113,8 @@ def _from_bytes(data: bytes, subject: str) -> Proof:
 
 def _read_proofs(path: StrPath) -> list[Proof]:
     subject = os.fspath(path)
-    data = _json_input.read(path, "a proof")
-    if _json_input.is_json(data):
+    data = _input_files.read(path, "a proof")
+    if _input_files.is_json(data):
         document = _json_input.parse(data, subject)
         several = isinstance(document, list) and document and isinstance(document[0], dict)
         return [_from_json(each, subject) for each in (document if several else [document])]

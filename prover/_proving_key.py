@@ -9,7 +9,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
-from prover import _abi, _curves, _json_input, _native, _proof, _verifying_key, _witness
+from prover import (
+    _abi,
+    _curves,
+    _input_files,
+    _json_input,
+    _native,
+    _proof,
+    _verifying_key,
+    _witness,
+)
 from prover._errors import BadInputError, ProverError
 from prover._native import Handle, StrPath
 from prover._proof import Proof
@@ -156,7 +165,7 @@ def check_key(path: StrPath, *, backend: str = "auto", device: int = 0) -> dict[
 
 def _binary_key(path: StrPath) -> bytes:
     """The path for the library, which does not know JSON files apart."""
-    if _json_input.is_json(_json_input.peek(path) or b""):
+    if _input_files.is_json(_input_files.peek(path) or b""):
         kind = _json_input.describe(_json_input.load(path, "a proving key"))
         cause = f"it is {kind} in JSON, not a proving key"
         raise BadInputError(os.fspath(path), cause, "give the .zkey or .params file first")

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from prover import _abi, _curves, _json_input, _native, _proof
+from prover import _abi, _curves, _input_files, _json_input, _native, _proof
 from prover._errors import BadInputError, RejectedError
 from prover._native import Handle, StrPath
 from prover._proof import Proof
@@ -27,8 +27,8 @@ class VerifyingKey:
     def load(path: StrPath) -> "VerifyingKey":
         """Reads verification_key.json, a .zkey, or bellman's .vk or .params."""
         subject = os.fspath(path)
-        head = _json_input.peek(path)
-        if head is None or _json_input.is_json(head):
+        head = _input_files.peek(path)
+        if head is None or _input_files.is_json(head):
             return _from_json(_json_input.load(path, _WANTED), subject)
         return VerifyingKey(Handle("vk_open", "vk_free", _native.c_path(path), subject=subject))
 

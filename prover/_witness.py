@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from prover import _abi, _arrays, _assignment, _curves, _json_input
+from prover import _abi, _arrays, _assignment, _curves, _input_files, _json_input
 from prover._errors import BadInputError
 from prover._native import Handle, c_path
 
@@ -28,7 +28,7 @@ def start(key: Handle, wires: int, witness: Any, blinding: _abi.TestBlinding | N
     if _is_binary_file(witness):
         return begin("start_wtns_file", c_path(witness))
     memory = _in_memory(witness, subject)
-    if _json_input.container_kind(_head(memory)):
+    if _input_files.container_kind(_head(memory)):
         return begin("start_wtns", memory.address, memory.size)
     # The key's count of wires tells a flat array of small values from one of limbs.
     if memory.shape == (wires,) and memory.item_bytes <= 8 and hasattr(witness, "tolist"):
@@ -44,7 +44,7 @@ def host_parts(witness: Any) -> dict[str, _arrays.Borrowed]:
         return _assignment.borrow(witness)
     subject = name_of(witness)
     if _is_binary_file(witness):
-        witness = _json_input.mapped(witness, _WANTED)
+        witness = _input_files.mapped(witness, _WANTED)
     return {"witness": _arrays.borrow_on_host(_in_memory(witness, subject), subject)}
 
 
@@ -53,7 +53,7 @@ def from_parts(parts: Mapping[str, memoryview]) -> Any:
     if "witness" not in parts:
         return _assignment.Assignment(**parts)
     witness = parts["witness"]
-    if _json_input.container_kind(bytes(witness[:4])):
+    if _input_files.container_kind(bytes(witness[:4])):
         return witness
     count, left_over = divmod(len(witness), _abi.SCALAR_BYTES)
     if left_over or not count:
@@ -63,22 +63,24 @@ def from_parts(parts: Mapping[str, memoryview]) -> Any:
 
 
 def _is_binary_file(witness: Any) -> bool:
-    head = _json_input.peek(witness) if isinstance(witness, str | os.PathLike) else None
-    return head is not None and not _json_input.is_json(head)
+    head = _input_files.peek(witness) if isinstance(witness, str | os.PathLike) else None
+    return head is not None and not _input_files.is_json(head)
 
 
 def _head(memory: _arrays.Borrowed) -> bytes:
     """Bare scalars open with the constant one, so no file's bytes can be mistaken for them."""
     may_be_file = memory.device is None and memory.shape == (memory.size,)
-    return bytes(memory.view()[: _json_input.HEAD_BYTES]) if may_be_file else b""
+    return bytes(memory.view()[: _input_files.HEAD_BYTES]) if may_be_file else b""
 
 
 def _in_memory(witness: Any, subject: str) -> _arrays.Borrowed:
     if isinstance(witness, str | os.PathLike):
-        witness = _json_input.read(witness, _WANTED)
+        witness = _input_files.read(witness, _WANTED)
+        if _input_files.is_json(witness):  # Here, where its bytes can be let go at once.
+            witness = _json_input.parse(witness, subject)
     if _arrays.is_array(witness):
         memory = _arrays.borrow(witness, subject)
-        if not _json_input.is_json(_head(memory)):
+        if not _input_files.is_json(_head(memory)):
             return memory
         witness = _json_input.parse(bytes(memory.view()), subject)
     return _arrays.borrow(_pack_values(witness, subject), subject)

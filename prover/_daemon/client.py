@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import grpc
 
-from prover import _json_input, _witness
+from prover import _input_files, _witness
 from prover._arrays import Borrowed
 from prover._daemon import protocol
 from prover._daemon.protocol import Address, messages
@@ -83,7 +83,7 @@ class Client:
         if ca is None and self._address.is_local:
             self._channel = grpc.insecure_channel(target, options)
         else:
-            roots = None if ca is None else _json_input.read(ca, "PEM")
+            roots = None if ca is None else _input_files.read(ca, "PEM")
             self._channel = grpc.secure_channel(
                 target, grpc.ssl_channel_credentials(roots), options
             )

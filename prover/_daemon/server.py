@@ -12,7 +12,7 @@ import grpc
 import prometheus_client
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from prover import _json_input
+from prover import _input_files
 from prover._daemon import protocol
 from prover._daemon.engine import Engine
 from prover._daemon.jobs import Jobs
@@ -53,7 +53,7 @@ class Endpoint:
         old_mask = os.umask(0o177)  # A socket is its owner's alone.
         try:
             if self.tls_cert and self.tls_key:
-                key, cert = (_json_input.read(pem, "PEM") for pem in (self.tls_key, self.tls_cert))
+                key, cert = (_input_files.read(pem, "PEM") for pem in (self.tls_key, self.tls_cert))
                 port = server.add_secure_port(target, grpc.ssl_server_credentials([(key, cert)]))
             else:
                 port = server.add_insecure_port(target)

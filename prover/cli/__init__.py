@@ -44,6 +44,11 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (ProverError, buildkit.BuildkitError) as error:
             _fail(ctx, error)
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except OSError as error:
+            subject, cause = error.filename or "input or output", error.strerror or str(error)
+            _fail(ctx, ProverError(subject, cause, "check permissions, limits and free space"))
         except MemoryError:
             _fail(ctx, ProverError("this machine", "it ran out of memory", "free some"))
         except KeyboardInterrupt:

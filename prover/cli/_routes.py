@@ -11,6 +11,7 @@ from prover import _native, _witness
 from prover._errors import ProverError
 from prover._proof import Proof
 from prover._proving_key import ProvingKey
+from prover._verifying_key import VerifyingKey
 from prover.cli import _common
 
 
@@ -72,10 +73,16 @@ def on_ray(key: str, witnesses: Sequence[Any], vk: str | None, **options: Any) -
 
 
 def on_server(
-    key: str, witnesses: Sequence[Any], address: str, ca: str | None, r1cs: str | None
+    key: str,
+    witnesses: Sequence[Any],
+    address: str,
+    ca: str | None,
+    r1cs: str | None,
+    vk: str | None,
 ) -> Proved:
     from prover._daemon.client import Client
 
+    trusted = VerifyingKey.load(vk) if vk else None
     key, r1cs = _common.for_daemon(key), r1cs and _common.for_daemon(r1cs)
     with Client(address, ca=ca) as client:
 
@@ -93,6 +100,10 @@ def on_server(
     _common.announce(answers[0].key_info)
     compressed = b"".join(each.compressed for each in answers)
     proofs = [each.proof for each in answers]
+    if trusted:  # The daemon is then trusted with nothing, its encoding of the proofs included.
+        for proof in proofs:
+            trusted.check(proof)
+        compressed = compressed and b"".join(proof.to_bytes() for proof in proofs)
     return Proved(proofs, compressed, answers[0].key_info, answers[0].fingerprint)
 
 

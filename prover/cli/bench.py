@@ -100,7 +100,7 @@ def command(
         result = _synthetic(**options)
     _common.report(result, *_bench_report.table(result))
     if plot:
-        _output.write_files({plot: _bench_report.draw(result, plot)})
+        _output.write_files((plot, _bench_report.draw(result, plot)))
 
 
 def _synthetic(

@@ -19,7 +19,7 @@ def command(key: str, output: str | None) -> None:
     _output.check_destinations([output] if output else [], [key])
     encoded = _output.snarkjs_json(VerifyingKey.load(key).to_json())
     if output:
-        _output.write_files({output: encoded})
+        _output.write_files((output, encoded))
         _common.report({"output": output})
     else:
         click.echo(encoded.decode())

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from prover import _json_input, _output
-from prover._verifying_key import VerifyingKey
+from prover import _input_files, _output
 from prover.cli import _common, _routes
 
 
@@ -65,7 +64,7 @@ def command(
         [proof, public], [key, *witnesses, generator, options["r1cs"], options["vk"]]
     )
     for path in witnesses:
-        _json_input.peek(path)  # A mistyped name should not cost a key load.
+        _input_files.peek(path)  # A mistyped name should not cost a key load.
     if generator:
         from prover._generator import generate
 
@@ -73,11 +72,9 @@ def command(
     started = time.perf_counter()
     if server:
         _common.refuse_beside("--server", "backend", "device", "device_memory", "threads", "ray")
-        proved = _routes.on_server(key, witnesses, server, server_ca, options["r1cs"])
-        if options["vk"]:  # Checked here, so that the daemon need not be trusted.
-            trusted = VerifyingKey.load(options["vk"])
-            for each in proved.proofs:
-                trusted.check(each)
+        proved = _routes.on_server(
+            key, witnesses, server, server_ca, options["r1cs"], options["vk"]
+        )
     elif ray:
         _common.refuse_beside("--ray", "device", "threads")
         del options["device"]
@@ -92,10 +89,8 @@ def command(
         return _output.snarkjs_json(entries if also else entries[0])
 
     _output.write_files(
-        {
-            proof: proved.compressed or document([each.to_json() for each in proofs]),
-            public: document([[str(value) for value in each.public] for each in proofs]),
-        }
+        (proof, proved.compressed or document([each.to_json() for each in proofs])),
+        (public, document([[str(value) for value in each.public] for each in proofs])),
     )
 
     phases = {"load": info["load_ms"]}

@@ -22,6 +22,12 @@ def container(magic, parts):
     return head + b"".join(struct.pack("<IQ", i, len(part)) + part for i, part in parts.items())
 
 
+def edited(path, section, at, data):
+    parts = sections(path.read_bytes())
+    parts[section] = parts[section][:at] + data + parts[section][at + len(data) :]
+    return container(path.read_bytes()[:4], parts)
+
+
 def wtns(curve, values):
     header = struct.pack("<I32sI", 32, pack([curve.r]), len(values))
     return container(b"wtns", {1: header, 2: pack(values)})

@@ -27,6 +27,16 @@ def outputs(tmp_path):
     return tmp_path / "proof.json", tmp_path / "public.json"
 
 
+@pytest.fixture
+def file(tmp_path):
+    def write(contents, name="file"):
+        data = contents if isinstance(contents, bytes) else json.dumps(contents).encode()
+        (tmp_path / name).write_bytes(data)
+        return tmp_path / name
+
+    return write
+
+
 @pytest.fixture(scope="session")
 def node_modules():
     support.require("node")

@@ -1,7 +1,9 @@
 """The commands on good input, and what they do to files."""
 
+import filecmp
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +15,7 @@ import prover
 from tests.prover.support import (
     BLS_CHAIN,
     CHAIN,
+    CUBECHAIN,
     FIXTURES,
     MULTIPLY,
     ROOT,
@@ -20,6 +23,7 @@ from tests.prover.support import (
     cli_json,
     read_json,
     refusal,
+    run,
 )
 
 KEY, WITNESS = CHAIN / "circuit.zkey", CHAIN / "witness.wtns"
@@ -96,6 +100,26 @@ def test_outputs_never_replace_inputs(outputs, tmp_path):
     assert "holds a witness" in refusal("prove", KEY, WITNESS, copy, outputs[1])
     assert "folder" in refusal("prove", KEY, copy, tmp_path / "no" / "proof.json", outputs[1])
     assert copy.read_bytes() == WITNESS.read_bytes()
+
+
+def test_a_bellman_key_is_not_overwritten(tmp_path):
+    key = shutil.copy(CUBECHAIN / "circuit.params", tmp_path)
+    assert "overwritten" in refusal("setup", key, "--size", 4)
+    assert filecmp.cmp(key, CUBECHAIN / "circuit.params", shallow=False)
+
+
+def test_standard_output_takes_both_results_wherever_it_leads(tmp_path):
+    log = tmp_path / "log"
+    log.write_text("earlier\n")
+    command = [sys.executable, "-m", "prover", "prove", KEY, WITNESS, *["/dev/stdout"] * 2]
+    run("sh", "-c", '"$@" >> "$0"', log, *command)
+    assert log.read_text().startswith('earlier\n{\n "pi_a"')
+    assert (CHAIN / "public.json").read_text() in log.read_text()
+
+
+def test_a_result_that_cannot_be_printed_is_an_error():
+    command = [sys.executable, "-um", "prover", "export-vk", KEY]
+    assert "No space left" in run("sh", "-c", '"$@" > /dev/full', "sh", *command, status=1).stderr
 
 
 def test_links_pipes_modes_and_odd_names(tmp_path):

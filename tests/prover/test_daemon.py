@@ -13,12 +13,14 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import prover
 from prover import _memory_file
+from prover.cli import _routes
 from tests.prover import circuits
 from tests.prover.reference import BN254, pack
 from tests.prover.support import (
@@ -152,6 +154,21 @@ def test_witnesses_and_assignments(start, backend, route, monkeypatch):
         daemon.prove([1, 2, 3, 4])
     with pytest.raises(prover.BadInputError, match="3 values"):
         daemon.prove([1, 2, 3])
+
+
+def test_with_a_trusted_key_no_unchecked_bytes_of_the_daemons_are_written(start, monkeypatch):
+    def garbled(*arguments):
+        return replace(wait(*arguments), compressed=bytes(192))
+
+    wait = prover.Client.wait
+    monkeypatch.setattr(prover.Client, "wait", garbled)
+    key, witness, r1cs, vk = (
+        str(CUBECHAIN / name)
+        for name in ("circuit.params", "witness.wtns", "circuit.r1cs", "circuit.vk")
+    )
+    proved = _routes.on_server(key, [witness], start().address, None, r1cs, vk)
+    written = prover.Proof.from_bytes(proved.compressed)
+    assert prover.VerifyingKey.load(vk).verify(written, proved.proofs[0].public)
 
 
 def test_the_commands_are_clients_and_need_no_library(start, outputs, tmp_path):

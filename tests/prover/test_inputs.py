@@ -1,9 +1,9 @@
 """Files as people save them give the clean file's result; wrong ones get a cause."""
 
 import array
+import gzip
 import json
 import re
-import resource
 import struct
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ import pytest
 
 import prover
 from tests.prover import circuits
+from tests.prover.circuits import edited
 from tests.prover.reference import BLS12_381, BN254, pack
 from tests.prover.support import (
     BLINDING,
@@ -45,22 +46,6 @@ SAVED_AS = {
     "bare numbers": respelled(str),
     "hex": respelled(lambda value: f'"0x{value:064X}"'),
 }
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(contents, name="file"):
-        data = contents if isinstance(contents, bytes) else json.dumps(contents).encode()
-        (tmp_path / name).write_bytes(data)
-        return tmp_path / name
-
-    return write
-
-
-def edited_key(path, section, at, data):
-    parts = circuits.sections(path.read_bytes())
-    parts[section] = parts[section][:at] + data + parts[section][at + len(data) :]
-    return circuits.container(b"zkey", parts)
 
 
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
@@ -145,8 +130,9 @@ def readers():
         (b'["]",' * 100_000, "JSON"),
         (b'["' + b"9" * 100_000 + b'"]', ""),
         (b"\xff" * 1000, ""),
+        (gzip.compress(PROOF.read_bytes()), "compressed"),
     ],
-    ids=["lfs", "empty", "web page", "cut off", "deep", "long number", "noise"],
+    ids=["lfs", "empty", "web page", "cut off", "deep", "long number", "noise", "gzip"],
 )
 def test_every_reader_refuses(contents, cause, file):
     for read in readers():
@@ -169,8 +155,15 @@ def test_text_that_is_not_quite_json_gets_the_place(file):
             read(file(b'["]",' * 65 + b"0" + b"]" * 65))
 
 
+def test_other_tools_files_are_named(file):
+    on_bn254 = (1).to_bytes(32) + (2).to_bytes(32) + bytes(1000)
+    for contents, cause in [(on_bn254, "bellman key on bn254"), (b"\0asm\1\0\0\0", "wasm")]:
+        with pytest.raises(prover.BadInputError, match=cause):
+            prover.ProvingKey.load(file(contents))
+
+
 def test_plonk(file, outputs):
-    key = file(edited_key(KEY, 1, 0, struct.pack("<I", 2)))
+    key = file(edited(KEY, 1, 0, struct.pack("<I", 2)))
     assert "PLONK" in refusal("prove", key, WITNESS, *outputs)
     assert "plonk" in refusal("verify", file({"protocol": "plonk"}), PUBLIC, PROOF)
 
@@ -259,10 +252,10 @@ GAMMA_2, DELTA_1, DELTA_2 = 340, 468, 532
 def test_delta_at_infinity_is_refused_and_delta_equal_to_gamma_warned_of(file, outputs):
     for at, size in [(DELTA_1, 64), (DELTA_2, 128)]:
         with pytest.raises(prover.BadInputError, match="infinity"):
-            prover.ProvingKey.load(file(edited_key(KEY, 2, at, bytes(size))))
+            prover.ProvingKey.load(file(edited(KEY, 2, at, bytes(size))))
     assert prover.ProvingKey.load(KEY).info()["warnings"] == []
     gamma = circuits.sections(KEY.read_bytes())[2][GAMMA_2:DELTA_1]
-    key = file(edited_key(KEY, 2, DELTA_2, gamma))
+    key = file(edited(KEY, 2, DELTA_2, gamma))
     assert re.search("warning: .*gamma", cli("check-key", key).stderr)
     assert "gamma" in prover.ProvingKey.load(key).info()["warnings"][0]
 
@@ -277,14 +270,14 @@ def test_check_key_finds_one_bad_point_in_any_section(backend, file):
         montgomery = pack([(value << 384) % BLS12_381.q for value in flat], 48)
         for data, cause in [(montgomery, "subgroup"), (b"\1" * len(montgomery), "curve")]:
             with pytest.raises(prover.RejectedError, match=cause):
-                prover.check_key(file(edited_key(key, section, len(data), data)), backend=backend)
-    refusal("check-key", file(edited_key(key, 9, 0, b"\xff" * 96)), status=1)
+                prover.check_key(file(edited(key, section, len(data), data)), backend=backend)
+    refusal("check-key", file(edited(key, 9, 0, b"\xff" * 96)), status=1)
 
 
 @pytest.mark.parametrize("section", [5, 7, 8, 9])
 def test_a_wrong_result_never_becomes_a_file(backend, section, file, outputs):
     size = 128 if section == 7 else 64
-    key = file(edited_key(CHAIN / KEY.name, section, 0, bytes(100 * size)))
+    key = file(edited(CHAIN / KEY.name, section, 0, bytes(100 * size)))
     refusal("prove", key, CHAIN / WITNESS.name, *outputs, "--backend", backend, status=1)
     assert not outputs[0].exists()
 
@@ -310,41 +303,3 @@ def test_a_missing_section_is_named(file):
         rest = {other: part for other, part in parts.items() if other != section}
         with pytest.raises(prover.BadInputError, match=rf"section {section}\b"):
             prover.ProvingKey.load(file(circuits.container(b"zkey", rest)))
-
-
-def memory_limit(size):
-    return lambda: resource.setrlimit(resource.RLIMIT_DATA, (size, size))
-
-
-@pytest.mark.parametrize(("section", "at"), [(2, 72), (2, 76), (2, 80), (4, 0), (4, 8), (4, 12)])
-def test_huge_counts_are_refused_before_anything_is_allocated(section, at, file, outputs):
-    key = file(edited_key(KEY, section, at, struct.pack("<I", 2**27)))
-    options = {"preexec_fn": memory_limit(256 << 20), "timeout": 60}
-    refusal("prove", key, WITNESS, *outputs, "--backend", "cpu", "--threads", 2, **options)
-
-
-def past_4_gib(source, target):
-    """The same file with 5 GiB more, as a hole, in a section that is never read."""
-    data = source.read_bytes()
-    parts = circuits.sections(data)
-    parts.pop(10, None)
-    with target.open("wb") as sparse:
-        sparse.write(data[:8] + struct.pack("<IIQ", len(parts) + 1, 10, 5 * 2**30 + 1))
-        sparse.seek(5 * 2**30 + 1, 1)
-        sparse.write(circuits.container(b"", parts)[12:])
-    return target
-
-
-def test_sections_past_4_gib_are_read_in_bounded_memory(tmp_path, outputs):
-    key, witness, r1cs = (
-        past_4_gib(BLS_CHAIN / each.name, tmp_path / each.name) for each in (KEY, WITNESS, R1CS)
-    )
-    options = ["--r1cs", r1cs, "--backend", "cpu", "--threads", 2]
-    cli("prove", key, witness, *outputs, *options, preexec_fn=memory_limit(256 << 20))
-    cli("verify", BLS_CHAIN / VK.name, outputs[1], outputs[0])
-
-
-def test_too_little_host_memory_is_a_clear_error():
-    options = ["--size", 24, "--backend", "cpu", "--threads", 2]
-    error = refusal("bench", "ntt", *options, status=1, preexec_fn=memory_limit(256 << 20))
-    assert "memory" in error

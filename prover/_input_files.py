@@ -1,0 +1,95 @@
+"""Opens users' files, and tells from the first bytes what was given in place of the right one."""
+
+import json
+import mmap
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prover._errors import BadInputError
+from prover._native import StrPath, c_path
+
+HEAD_BYTES = 1024
+MAX_READ_BYTES = 1 << 30
+
+_CONTAINERS = {b"zkey": "a proving key", b"wtns": "a witness", b"r1cs": "a constraint system"}
+# A JSON witness in the place of one of these is refused unread, since it may be large.
+_NEVER_A_LIST = ("a proving key", "a verification key", "a proof")
+
+
+@contextmanager
+def _reading(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"it cannot be read: {error.strerror}"
+        raise BadInputError(os.fspath(path), cause, "check the path") from None
+
+
+def peek(path: StrPath) -> bytes | None:
+    """A file's first bytes; None for a pipe or a device, which can be read only once."""
+    with _reading(path):
+        mode = os.stat(c_path(path)).st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+            return None
+        with open(path, "rb") as file:
+            return file.read(HEAD_BYTES)
+
+
+def read(path: StrPath, wanted: str) -> bytes:
+    """A whole file, unless its first bytes or its size show that it cannot be what is wanted."""
+    subject = os.fspath(path)
+    with _reading(path), open(c_path(path), "rb") as file:
+        chunks = [file.read(HEAD_BYTES)]
+        _refuse_known_mistakes(chunks[0], subject, wanted)
+        size = os.fstat(file.fileno()).st_size
+        while max(size, len(chunks) - 1 << 20) <= MAX_READ_BYTES:
+            chunks.append(file.read(1 << 20))
+            if not chunks[-1]:
+                return b"".join(chunks)
+    cause = f"it is over {MAX_READ_BYTES >> 30} GiB, the limit for JSON and for pipes"
+    raise BadInputError(subject, cause, "check the order of the arguments, or use a binary file")
+
+
+def mapped(path: StrPath, wanted: str) -> mmap.mmap:
+    with _reading(path), open(path, "rb") as file:
+        _refuse_known_mistakes(file.read(HEAD_BYTES), os.fspath(path), wanted)
+        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+
+
+def container_kind(head: bytes) -> str | None:
+    return _CONTAINERS.get(head[:4])
+
+
+def _as_text(head: bytes) -> str:
+    return head.decode(json.detect_encoding(head), "replace").lstrip()
+
+
+def is_json(head: bytes) -> bool:
+    """Whether to parse it as JSON. Any plain text is, for the sake of the parser's message.
+
+    A bellman key can open with any byte, so a bracket alone is not enough.
+    """
+    text = _as_text(head[:HEAD_BYTES])
+    return re.match(r'[\[{]\s*["\[\]{}0-9-]|[ -~\t\r\n]+\Z', text) is not None
+
+
+def _refuse_known_mistakes(head: bytes, subject: str, wanted: str) -> None:
+    kind, text = container_kind(head), _as_text(head).lower()
+    if kind and kind != wanted:
+        cause, fix = f"it is {kind}, not {wanted}", "check the order of the arguments"
+    elif wanted in _NEVER_A_LIST and re.match(r'\[\s*"?[0-9]', text):
+        cause, fix = f"it is a list of values, not {wanted}", "check the order of the arguments"
+    elif text.startswith("version https://git-lfs"):
+        cause, fix = "it is a Git LFS pointer, not the file itself", "run `git lfs pull`"
+    elif text.startswith(("<!doctype html", "<html")):
+        cause, fix = f"it is a web page, not {wanted}", "download the raw file"
+    elif head.startswith((b"\x1f\x8b", b"PK\3\4", b"\x28\xb5\x2f\xfd")):
+        cause, fix = f"it is compressed, not {wanted}", "unpack it first"
+    elif not head:
+        cause, fix = "it is empty", "make or download it again"
+    else:
+        return
+    raise BadInputError(subject, cause, fix)
