@@ -1,7 +1,8 @@
-"""The `buildkit` command. A build with nothing to do is answered here, before click is imported."""
+"""The `buildkit` command. A plain build starts from here, before click is imported."""
 
 from __future__ import annotations
 
+import gc
 import sys
 
 from buildkit.errors import exit_status
@@ -19,7 +20,12 @@ def _run() -> int:
 
 
 def main() -> int:
-    return exit_status(_run)
+    # Large tables of facts hold no cycles, and searching them for some would take longer than
+    # using them. Freezing skips the last search, at exit.
+    gc.set_threshold(100_000)
+    status = exit_status(_run)
+    gc.freeze()
+    return status
 
 
 if __name__ == "__main__":

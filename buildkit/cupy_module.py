@@ -35,7 +35,7 @@ def raw_module(
     try:
         cupy = importlib.import_module("cupy")
     except ImportError as error:
-        fix = "run `pip install 'buildkit-cuda[cupy]'`"
+        fix = "install this package with its extra, as in `pip install '.[cupy]'`"
         raise BuildkitError("cannot import cupy", str(error).strip(), fix) from error
     flags = [options] if isinstance(options, str) else list(options)
     headers = os.path.join(os.path.dirname(cupy.__file__ or ""), "_core", "include")

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import _thread
 import os
-from hashlib import sha256
+import sys
+from binascii import crc32
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from hashlib import _Hash as Hash
     from typing import Any
 
     Document = dict[str, Any]
@@ -19,7 +22,7 @@ else:
     Document = dict
 
 
-_CACHE_VERSION = b"1 "  # Raise it when any cache changes shape.
+_CACHE_VERSION = 2  # Raise it when any cache changes shape.
 
 
 class _Decoding:
@@ -29,11 +32,23 @@ class _Decoding:
     parse_int = int
 
 
+try:
+    _scan = __import__("_json").make_scanner(_Decoding)
+except (ImportError, AttributeError, TypeError):
+    _scan = None
+
+_plain_sha256: Callable[[], Hash] | None
+try:
+    _plain_sha256 = __import__("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
+except ImportError:
+    _plain_sha256 = None
+_slow_hashing_left = 400_000  # Bytes: as many as it hashes while OpenSSL would load.
+
+
 def decode(data: bytes) -> Document:
     """Parses an object. Raises ValueError for anything else."""
     try:
-        scan = __import__("_json").make_scanner(_Decoding)
-        value, _ = scan(data.decode(), 0)
+        value, _ = _scan(data.decode(), 0)
     except Exception:
         import json
 
@@ -59,8 +74,21 @@ def encode(value: object) -> bytes:
         return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
+def hasher(size: int) -> Hash:
+    """A SHA-256 for about `size` bytes. Python's own is slow, but loading OpenSSL's takes 4 ms."""
+    global _slow_hashing_left
+    _slow_hashing_left -= size
+    if _slow_hashing_left > 0 and _plain_sha256:
+        return _plain_sha256()
+    from hashlib import sha256
+
+    return sha256()
+
+
 def digest_bytes(data: bytes) -> str:
-    return sha256(data).hexdigest()
+    digest = hasher(len(data))
+    digest.update(data)
+    return digest.hexdigest()
 
 
 def digest_value(value: object) -> str:
@@ -68,8 +96,8 @@ def digest_value(value: object) -> str:
 
 
 def read_bytes(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
 
 
 def read(path: str, version: int) -> Document | None:
@@ -117,18 +145,30 @@ def write(path: str, document: Document) -> None:
     write_bytes(path, encode(document))
 
 
-def read_cache(path: str) -> Document:
-    """A document that only saves work: empty if it is missing or damaged."""
+def _check_line(data: bytes) -> bytes:
+    return b"%d %08x\n" % (_CACHE_VERSION, crc32(data))
+
+
+def read_cache_bytes(path: str) -> bytes:
+    """Data that only saves work: empty if it is missing or damaged."""
     try:
-        check, _, data = read_bytes(path).partition(b"\n")
+        with open(path, "rb", buffering=0) as file:
+            check, data = file.read(len(_check_line(b""))), file.readall()
     except OSError:
-        return {}
-    return decode(data) if check == _CACHE_VERSION + digest_bytes(data).encode() else {}
+        return b""
+    return data if check == _check_line(data) else b""
+
+
+def write_cache_bytes(path: str, data: bytes) -> None:
+    try:
+        write_bytes(path, _check_line(data) + data)
+    except OSError:
+        return  # A read-only or full disk only costs the next run some time.
+
+
+def read_cache(path: str) -> Document:
+    return decode(read_cache_bytes(path) or b"{}")
 
 
 def write_cache(path: str, document: Document) -> None:
-    data = encode(document)
-    try:
-        write_bytes(path, _CACHE_VERSION + digest_bytes(data).encode() + b"\n" + data)
-    except OSError:
-        return  # A read-only or full disk only costs the next run some time.
+    write_cache_bytes(path, encode(document))

@@ -1,22 +1,20 @@
-"""Answers `buildkit build` from a record when nothing has changed.
+"""Starts `buildkit build` without click, and answers it from a record when nothing has changed.
 
-Importing click takes longer than the whole check, so the usual options are read by hand. Anything
-else, and any build with something to do or to say, is left to the real command.
+Importing click takes longer than that whole check, so the usual options are read by hand.
 """
 
 from __future__ import annotations
 
 import os
-import sys
 
-from buildkit import documents
 from buildkit.drivers.outcome import Outcome
 from buildkit.freshness.records import known_build
 from buildkit.inputs import settings
-from buildkit.store.projects import Project
+from buildkit.store.projects import Project, Record
 
 
-def _read_options(arguments: list[str]) -> settings.Options | None:
+def _read_options(arguments: list[str]) -> tuple[settings.Options, int | None] | None:
+    """The options, and the number of jobs."""
     values: dict[str, list[str]] = {"--profile": [], "--arch": [], "-D": [], "-j": []}
     targets = []
     rest = iter(arguments)
@@ -33,36 +31,42 @@ def _read_options(arguments: list[str]) -> settings.Options | None:
         return None
     profile = values["--profile"][-1] if values["--profile"] else None
     archs = settings.parse_archs(" ".join(values["--arch"]))
-    return settings.Options(targets, profile, archs, settings.parse_defines(values["-D"]))
+    options = settings.Options(targets, profile, archs, settings.parse_defines(values["-D"]))
+    return options, int(values["-j"][-1]) if values["-j"] else None
 
 
 def _is_count(text: str) -> bool:
     return text.isdecimal() and int(text) > 0
 
 
-def answer(arguments: list[str]) -> bool:
-    options = _read_options(arguments)
-    if options is None:
+def _sendable(project: Project, record: Record) -> bool:
+    if not os.environ.get("BUILDKIT_REMOTE"):
         return False
+    from buildkit.store.remote.sent import is_unsent
+
+    return is_unsent(project, record)
+
+
+def answer(arguments: list[str]) -> bool:
+    """False if the arguments are left to click."""
+    read = _read_options(arguments)
+    if read is None:
+        return False
+    (options, jobs), as_json = read, "--json" in arguments
     project = Project(settings.find_cmake_root())
     request = project.request(options)
     record = known_build(project, request)
-    project.digests.save()
-    for path in project.store.damage:
-        if path.endswith(".json"):  # It is gone now, so the real command cannot report it.
-            print(f"warning: {path} was damaged, and was not used", file=sys.stderr)
-    if record is None or record.document["warnings"]:
-        return False
-    if os.environ.get("BUILDKIT_REMOTE"):
-        from buildkit.store.remote.sent import is_unsent
+    if (
+        not record
+        or record.document["warnings"]
+        or project.store.damage
+        or _sendable(project, record)
+    ):
+        from buildkit.cli._building import build
 
-        if is_unsent(project, record):
-            return False
-    project.set_last(request, record)
-    outcome = Outcome(record, [])
-    if "--json" in arguments:
-        print(outcome.summary(), file=sys.stderr)
-        print(documents.encode(outcome.document()).decode())
+        build(project, options, jobs, as_json)
     else:
-        print(outcome.text())
+        project.digests.save()
+        project.set_last(request, record)
+        Outcome(record, []).show(as_json, [])
     return True

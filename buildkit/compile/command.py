@@ -96,7 +96,7 @@ class Command:
         return next(given, os.path.basename(self.output))
 
     def absolute(self, path: str) -> str:
-        return os.path.join(self.cwd, path)
+        return path if path[:1] == "/" else f"{self.cwd.rstrip('/')}/{path}"
 
     def _expand(self, arguments: list[str], depth: int) -> list[str]:
         expanded: list[str] = []

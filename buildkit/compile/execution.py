@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from buildkit import documents
 from buildkit.binary import elf, notes
-from buildkit.binary.contents import read_if_binary
+from buildkit.binary.roll_call import read_just_made
 from buildkit.compile import depfiles, linking, reproducible, stamping
 from buildkit.compile.cache import Step
 from buildkit.compile.command import COMPILE, LINK, NVCC, Command
 from buildkit.compile.nvcc.plan import may_replay, read_plan
 from buildkit.compile.nvcc.replay import Replay
-from buildkit.inputs.facts import CHANGING, named
+from buildkit.inputs.facts import CHANGING, Facts, named
 from buildkit.inputs.layout import is_generated, is_in_project, tidy
 from buildkit.inputs.observe import COMPILER, Observation
 
@@ -23,14 +23,19 @@ if TYPE_CHECKING:
 
 
 class Execution:
-    """`spelled` is the command as it stands in the step's key."""
+    """`spelled` is the command as it stands in the step's key. `configure` goes in its stamp."""
 
-    def __init__(self, runner: Runner, command: Command, spelled: list[str], step: Step) -> None:
+    def __init__(
+        self, runner: Runner, command: Command, spelled: list[str], step: Step, configure: Facts
+    ) -> None:
         self.runner, self.layout = runner, runner.layout
-        self.command, self.spelled, self.step = command, spelled, step
-        self.link_inputs = linking.LinkInputs(command)
+        self.command, self.spelled, self.step, self.configure = command, spelled, step, configure
+        self.link_inputs = linking.LinkInputs(command, runner.project)
 
-    def run(self, expected_peak: int) -> None:
+    def run(self, given: list[str | None], expected_peak: int) -> None:
+        """`given` has the digest of each of the command's inputs."""
+        if self.command.kind != COMPILE:
+            self.link_inputs.read(given)
         # A plain link needs no flags of ours, and its units name their own compilers.
         only_links = self.command.kind == LINK and not self.command.sources
         compiler = None if only_links else self.runner.compiler(self.command)
@@ -59,7 +64,7 @@ class Execution:
             environment, replay = recording.environment, None
             flags = [*flags, *reproducible.flags_for_temporaries(command, recording.scratch)]
             argv = [*command.program, *flags, *command.given]
-            if command.kind == LINK and (note := self.link_inputs.note_object()):
+            if command.kind == LINK and (note := self.link_inputs.note_object(self.configure)):
                 documents.write_bytes(path := f"{recording.scratch}/buildkit-note.o", note)
                 argv += ["-Xlinker", path]
             if may_replay(command, environment):
@@ -144,9 +149,9 @@ class Execution:
     def _stamp(self, seen: Observation, compiler: str) -> None:
         command, output = self.command, self.command.output
         spelled = documents.digest_value(self.spelled)
-        stamp = stamping.describe(seen, self.step.event.source, spelled, compiler)
+        stamp = stamping.describe(seen, self.step.event.source, spelled, compiler, self.configure)
         if command.kind == LINK:
-            if linked := read_if_binary(output):
+            if linked := read_just_made(output):
                 stamp = self.link_inputs.without_stamped(stamp, self.layout, linked)
                 linking.fill(linked, stamp, self.runner.project.digests.file(output) or "")
         elif command.kind != COMPILE or command.makes_object:

@@ -20,6 +20,7 @@ from buildkit.compile.cache import Step
 from buildkit.compile.runner import Runner, sharing
 from buildkit.errors import UsageError, exit_status, printable
 from buildkit.inputs.environment import which
+from buildkit.inputs.facts import Facts, Snapshot
 from buildkit.inputs.layout import Layout, is_within
 from buildkit.inputs.recorder import INSIDE
 from buildkit.inputs.settings import find_root
@@ -45,6 +46,15 @@ def layout_for(command: commands.Command) -> Layout:
     tree = os.environ.get("BUILDKIT_TREE") or tree
     tree = os.path.realpath(tree) if tree else None
     return Layout(root, None if tree and is_within(root, tree) else tree)
+
+
+def _configure_inputs(command: commands.Command, now: Snapshot) -> Facts:
+    found = _cmake_tree(command.cwd) if command.kind == commands.LINK else None
+    if found is None:
+        return {}
+    from buildkit.inputs import cmake_inputs
+
+    return cmake_inputs.of_link(found[0], now)
 
 
 def _log_event(path: str, step: Step, layout: Layout) -> None:
@@ -86,7 +96,8 @@ def launch(argv: list[str]) -> int:
         locked(project.store, IN_USE, shared=True),
         sharing(project, _remark, launcher=True) as shared,
     ):
-        step = Runner(project, layout, dict(os.environ), shared=shared).run(command)
+        runner = Runner(project, layout, dict(os.environ), shared=shared)
+        step = runner.run(command, configure=_configure_inputs(command, runner.cache.sources_now()))
         project.digests.save()
     if project.store.bytes_added:
         from buildkit.freshness.upkeep import after_adding

@@ -9,6 +9,7 @@ are in doubt (it was edited meanwhile, or ran a program that we cannot see into)
 from __future__ import annotations
 
 import os
+import stat
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -19,11 +20,11 @@ from typing import TYPE_CHECKING
 from buildkit import documents
 from buildkit.compile import events, reproducible
 from buildkit.compile.cache import Step, StepCache
-from buildkit.compile.command import GCC, NVCC, Command
+from buildkit.compile.command import GCC, LINK, NVCC, Command
 from buildkit.compile.events import StepEvent
 from buildkit.compile.processes import Budget, Processes
 from buildkit.inputs import host
-from buildkit.inputs.facts import Inputs
+from buildkit.inputs.facts import Facts, Inputs
 from buildkit.inputs.layout import Layout
 from buildkit.inputs.observe import SCRIPT, Observer
 from buildkit.inputs.recorder import Recording, recorder_library
@@ -34,7 +35,7 @@ from buildkit.store.projects import Project
 if TYPE_CHECKING:
     from buildkit.compile.shared import SharedSteps
 
-_KEY_VERSION = 1  # Raise it when the same command and inputs would give other bytes.
+_KEY_VERSION = 2  # Raise it when the same command and inputs would give other bytes.
 _GUESSED_PEAK = {NVCC: 1 << 30, GCC: 256 << 20}  # For a step with no recorded peak.
 
 
@@ -105,18 +106,24 @@ class Runner:
 
     def output_digest(self, name: str) -> str:
         path = self.layout.path(name)
-        if os.path.islink(path):
-            return "-> " + os.readlink(path)
-        return self.project.digests.file(path) or ""
+        try:
+            status = os.lstat(path)
+            if stat.S_ISLNK(status.st_mode):
+                return "-> " + os.readlink(path)
+        except OSError:
+            return ""
+        return self.project.digests.file(path, status) or ""
 
-    def run(self, command: Command, expected_peak: int = 0) -> Step:
+    def run(self, command: Command, expected_peak: int = 0, configure: Facts | None = None) -> Step:
+        """A link's stamp gets `configure`: what CMake read to write the command."""
+        configure = configure if configure and command.kind == LINK else {}
         source = self.layout.name(command.sources[0]) if command.sources else ""
         output = self.layout.name(command.output)
         step = Step(StepEvent(command.kind, source, output, command.argv, command.cwd))
         step.event.started = time.time()
         spelled = [self.layout.portable(command.cwd), *command.portable(self.layout)]
         given = [self.project.digests.file(path) for path in command.inputs]
-        key = documents.digest_value([_KEY_VERSION, spelled, given])
+        key = documents.digest_value([_KEY_VERSION, spelled, given, configure])
         depfile = self.layout.name(command.depfile) if command.depfile else ""
         with locked(self.project.store, key):
             if self.cache.restore(key, step) or (
@@ -127,7 +134,7 @@ class Runner:
                 from buildkit.compile.execution import Execution  # A hit needs none of it.
 
                 peak = expected_peak or _GUESSED_PEAK[command.family]
-                Execution(self, command, spelled, step).run(peak)
+                Execution(self, command, spelled, step, configure).run(given, peak)
                 # The key names the given files as they were before we waited for our turn.
                 same = given == [self.project.digests.file(path) for path in command.inputs]
                 if step.event.succeeded and not step.inputs.doubts and same:

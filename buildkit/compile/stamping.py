@@ -8,27 +8,37 @@ import os
 from buildkit import documents
 from buildkit.binary import elf, notes, objects
 from buildkit.inputs.environment import NOT_IN_STAMPS
-from buildkit.inputs.facts import named
+from buildkit.inputs.facts import Facts, named
 from buildkit.inputs.layout import hide_home, is_generated
 from buildkit.inputs.observe import Observation
 
 
-def _root_of(name: str) -> str:
+def root_of(name: str) -> str:
     """/usr/include, /usr/local/cuda-13.0 and the like."""
     parts = hide_home(name).split("/")[:-1]
     return "/".join(parts[: 4 if parts[1:3] == ["usr", "local"] else 3]) or "/"
 
 
 @functools.lru_cache(maxsize=64)  # Units that include the same headers have the same.
-def _by_root(files: frozenset[tuple[str, str]]) -> dict[str, str]:
+def by_root(files: frozenset[tuple[str, str]]) -> dict[str, str]:
     roots: dict[str, dict[str, str]] = {}
     for name, digest in files:
-        roots.setdefault(_root_of(name), {})[hide_home(name)] = digest
+        roots.setdefault(root_of(name), {})[hide_home(name)] = digest
     return {root: documents.digest_value(each) for root, each in roots.items()}
 
 
-def describe(seen: Observation, source: str, command: str, compiler: str) -> documents.Document:
-    """The document of a stamp.
+@functools.lru_cache(maxsize=64)
+def _by_folder(files: frozenset[tuple[str, str]]) -> dict[str, str]:
+    folders: dict[str, list[str]] = {}
+    for folder, _, leaf in sorted(hide_home(name).rpartition("/") for name, _ in files):
+        folders.setdefault(folder, []).append(leaf)
+    return {folder: "/".join(leaves) for folder, leaves in folders.items()}
+
+
+def describe(
+    seen: Observation, source: str, command: str, compiler: str, configure: Facts
+) -> documents.Document:
+    """The document of a stamp. `configure` is what a link can say of CMake's own inputs.
 
     Its digest covers what was read. It leaves out the failed probes of the system, which differ
     with PATH and the like: they decide whether a stored result applies, and change nothing in it.
@@ -40,6 +50,7 @@ def describe(seen: Observation, source: str, command: str, compiler: str) -> doc
             absent.setdefault(names, []).append(hide_home(folder))
     read = named(sources, "file").items()
     links = named(sources, "link").items()
+    system_files = frozenset(named(system, "file").items())
     stamp = {
         "source": hide_home(source),
         "command": command,
@@ -48,7 +59,9 @@ def describe(seen: Observation, source: str, command: str, compiler: str) -> doc
         "generated": {name: digest for name, digest in read if is_generated(name)},
         "absent": absent,
         "links": {hide_home(name): hide_home(to) for name, to in links if not is_generated(name)},
-        "system": _by_root(frozenset(named(system, "file").items())),
+        "system": by_root(system_files),
+        "system_files": _by_folder(system_files),
+        "configure": configure,
         "tools": {hide_home(name): digest for name, digest in seen.programs.items()},
         "unknown": [why.replace(os.path.expanduser("~/"), "~/") for why in seen.inputs.doubts],
     }

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+
+from buildkit import documents
 from buildkit.errors import printable
 from buildkit.results import BuildResult
 
@@ -18,6 +21,14 @@ class Outcome:
 
     def result(self) -> BuildResult:
         return BuildResult([self.record.artifact(m) for m in self.manifests], self.compiled)
+
+    def show(self, as_json: bool, diagnostics: list[Document]) -> None:
+        if as_json:
+            print(printable(self.summary()), file=sys.stderr)
+            print(documents.encode({**self.document(), "diagnostics": diagnostics}).decode())
+        else:
+            print(self.text())
+        sys.stdout.flush()
 
     def document(self) -> Document:
         artifacts = [

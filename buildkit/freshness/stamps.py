@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from buildkit.binary.contents import Binary, read_if_binary
+from buildkit.freshness import configured
 from buildkit.freshness.records import source_reasons
 from buildkit.inputs.facts import Reason, Snapshot
 from buildkit.inputs.layout import is_in_project
@@ -85,4 +86,15 @@ def judge_binary(binary: Binary, project: Project, now: Snapshot) -> list[Reason
                 if not found:
                     return []
                 latest = latest or found
-    return latest or reasons
+    return latest or [*reasons, *_configure_reasons(binary, fingerprint, project, now)]
+
+
+def _configure_reasons(
+    binary: Binary, fingerprint: str, project: Project, now: Snapshot
+) -> list[Reason]:
+    if not binary.link_stamp or not binary.link_stamp.configure:
+        return []
+    from buildkit.inputs import cmake_inputs
+
+    facts = configured.noted(project.root, fingerprint) or binary.link_stamp.configure
+    return cmake_inputs.reasons(facts, now)

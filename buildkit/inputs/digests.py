@@ -8,11 +8,12 @@ from __future__ import annotations
 import os
 import stat
 import time
-from hashlib import sha256
 
 from buildkit import documents
 
 _MOST_REMEMBERED = 50_000
+_MOST_PAST_THE_END = 4 << 20  # A stranger's stamp can name an endless file under /proc.
+_BYTES_PER_OPEN, _BYTES_PER_SAVED_ENTRY = 20_000, 200  # Costs, as the hashing that takes as long.
 
 
 def signature(status: os.stat_result) -> str:
@@ -33,39 +34,50 @@ class Digests:
         self._path = path
         self._files: dict[str, str] = documents.read_cache(path) if path else {}
         self._listings: dict[str, tuple[str, frozenset[str]]] = {}
-        self._changed = False
+        self._unsaved = 0  # What it would cost the next run, in bytes to hash, if we did not save.
 
-    def file(self, path: str) -> str | None:
-        """The SHA-256 of a regular file, or None if there is none that can be read."""
+    def file(self, path: str, status: os.stat_result | None = None) -> str | None:
+        """The SHA-256 of a regular file, or None if there is none that can be read.
+
+        A caller that has just taken the file's `status` can save a second look at it.
+        """
         try:
-            status = os.stat(path)
-            known = self._files.get(path)
-            if known and known[64:] == signature(status):
-                return known[:64]
+            status = status or os.stat(path)
+            if known := self.remembered(path, status):
+                return known
             return self._hash(path) if stat.S_ISREG(status.st_mode) else None
         except (OSError, ValueError):
             return None
 
-    def _hash(self, path: str) -> str:
+    def remembered(self, path: str, status: os.stat_result) -> str | None:
+        known = self._files.get(path)
+        return known[:64] if known and known[64:] == signature(status) else None
+
+    def _hash(self, path: str) -> str | None:
         now = time.time_ns()
-        digest = sha256()
-        with open(path, "rb", buffering=0) as file:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
+            digest = documents.hasher(status.st_size)
+            left = status.st_size + _MOST_PAST_THE_END
             while block := file.read(1 << 18):
                 digest.update(block)
+                if (left := left - len(block)) < 0:
+                    return None
         if is_settled(status, now):
             self._files[path] = digest.hexdigest() + signature(status)
-            self._changed = True
+            self._unsaved += _BYTES_PER_OPEN + status.st_size
         return digest.hexdigest()
 
-    def listing(self, folder: str) -> frozenset[str] | None:
-        """The names in a folder: empty if it is missing, None if it cannot be listed."""
+    def listing(self, folder: str, most_bytes: int | None = None) -> frozenset[str] | None:
+        """The names in a folder: empty if it is missing, None if it is unreadable or too large."""
         try:
             now = time.time_ns()
             status = os.stat(folder)
             known = self._listings.get(folder)
             if known and known[0] == signature(status):
                 return known[1]
+            if most_bytes is not None and status.st_size > most_bytes:
+                return None
             names = frozenset(os.listdir(folder))
         except (FileNotFoundError, NotADirectoryError):
             return frozenset()
@@ -76,10 +88,10 @@ class Digests:
         return names
 
     def save(self) -> None:
-        if not self._path or not self._changed:
+        if not self._path or self._unsaved <= _BYTES_PER_SAVED_ENTRY * len(self._files):
             return
         files = dict(self._files)
         if len(files) > _MOST_REMEMBERED:
             files = {path: known for path, known in files.items() if os.path.exists(path)}
         documents.write_cache(self._path, files)
-        self._changed = False
+        self._unsaved = 0

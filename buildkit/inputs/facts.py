@@ -16,7 +16,7 @@ import os
 from buildkit import documents
 from buildkit.inputs import environment as variables
 from buildkit.inputs import host
-from buildkit.inputs.layout import is_generated
+from buildkit.inputs.layout import BUILD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ Facts = dict[str, str]
 
 CHANGING = "changing"  # The value of a fact that changed while its step ran. It never holds.
 _NEVER_LISTED = frozenset((".git", ".buildkit", "__pycache__"))
+_BYTES_PER_PROBE = 128  # Listing this much of a folder costs about as much as asking for one name.
 
 
 class Inputs:
@@ -66,6 +67,15 @@ def merge(tables: Iterable[Facts]) -> Facts:
     return merged
 
 
+def without_implied(facts: Facts) -> Facts:
+    """Leaves out that something is a file, where another fact gives its content."""
+    return {
+        fact: value
+        for fact, value in facts.items()
+        if value != "file" or not (fact.startswith("kind:") and facts.get("file:" + fact[5:]))
+    }
+
+
 def absorb(facts: Facts, more: Facts) -> None:
     """Merges `more` into `facts`."""
     both = {fact: facts[fact] for fact in facts.keys() & more.keys() if facts[fact] != more[fact]}
@@ -74,7 +84,11 @@ def absorb(facts: Facts, more: Facts) -> None:
 
 
 def without_generated(facts: Facts) -> Facts:
-    return {f: value for f, value in facts.items() if not is_generated(f.partition(":")[2])}
+    return {
+        fact: value
+        for fact, value in facts.items()
+        if not fact.startswith(BUILD, fact.find(":") + 1)
+    }
 
 
 def named(facts: Facts, kind: str) -> Facts:
@@ -118,6 +132,13 @@ _HOST_TEXTS = {
 }
 
 
+def _exists(path: str) -> bool:
+    try:
+        return os.access(path, os.F_OK)  # A third of the cost of a stat.
+    except ValueError:
+        return False
+
+
 class Snapshot:
     """Checks facts against the machine. Each is checked once, so make a new one after a change."""
 
@@ -127,10 +148,15 @@ class Snapshot:
         self.layout, self.digests = layout, digests
         self.environment = os.environ if environment is None else environment
         self._held: set[tuple[str, str]] = set()
+        self._listings: dict[str, frozenset[str]] = {}
+        self._real_folders: dict[str, str] = {}
+        self._probes: dict[str, int] = {}  # How many names have been sought in each folder.
 
     def value(self, fact: str) -> str:
         """The present value of any fact but an "absent" or a "blind" one."""
         kind, _, subject = fact.partition(":")
+        if kind == "file":
+            return self.digests.file(self.layout.path(subject)) or ""
         if kind == "env":
             return variables.digest_of(self.environment, subject)
         if kind == "which":
@@ -141,47 +167,56 @@ class Snapshot:
                 return documents.digest_value([self.layout.root, self.layout.tree])
             return host.describe(subject, self.environment)
         path = self.layout.path(subject)
-        if kind == "file":
-            return self.digests.file(path) or ""
         if kind == "kind":
-            return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else ""
+            return "folder" if _exists(path + "/") else "file" if _exists(path) else ""
         if kind == "link":
-            return self.layout.name(os.path.realpath(path))
+            return self.layout.name(self.resolve(path))
         if kind == "list":
             names = self.digests.listing(path) or frozenset()
             return documents.digest_value(sorted(names - _NEVER_LISTED))
         return "a fact from a newer buildkit"
 
+    def resolve(self, path: str) -> str:
+        """As `os.path.realpath`. Hundreds of headers share a few folders."""
+        folder, _, leaf = path.rpartition("/")
+        if not folder or leaf in ("", ".", "..") or os.path.islink(path):
+            return os.path.realpath(path)
+        if folder not in self._real_folders:
+            self._real_folders[folder] = self.resolve(folder).rstrip("/")
+        return f"{self._real_folders[folder]}/{leaf}"
+
     def reasons(self, facts: Facts) -> Iterator[Reason]:
         """One reason for each fact that does not hold. Lazy, so asking for the first is cheap."""
-        for pair in facts.items():
-            if pair not in self._held:
-                found = self._check(*pair)
-                if not found:
-                    self._held.add(pair)
-                yield from found
+        for _, found in self._broken(facts):
+            yield from found
 
     def holds(self, facts: Facts) -> bool:
         return not self.first_broken(facts)
 
     def first_broken(self, facts: Facts) -> Facts:
         """One fact that does not hold, or none."""
+        return next(({fact: facts[fact]} for fact, _ in self._broken(facts)), {})
+
+    def _broken(self, facts: Facts) -> Iterator[tuple[str, list[Reason]]]:
+        held, digest, path = self._held, self.digests.file, self.layout.path
         for pair in facts.items():
-            if pair not in self._held:
-                if self._check(*pair):
-                    return dict([pair])
-                self._held.add(pair)
-        return {}
+            if pair not in held:
+                fact, expected = pair
+                is_same_file = fact[:5] == "file:" and digest(path(fact[5:])) == expected
+                if is_same_file or not (found := self._check(fact, expected)):
+                    held.add(pair)
+                else:
+                    yield fact, found
 
     def _check(self, fact: str, expected: str) -> list[Reason]:
-        kind, _, subject = fact.partition(":")
-        if kind == "absent":
-            return [Reason("added", name) for name in self._present(subject, expected.split("/"))]
-        if kind == "blind":
-            return [Reason("unknown", subject, subject)]
+        if fact.startswith("absent:"):
+            return [Reason("added", name) for name in self._present(fact[7:], expected.split("/"))]
+        if fact.startswith("blind:"):
+            return [Reason("unknown", fact[6:], fact[6:])]
         value = self.value(fact)
         if value == expected:
             return []
+        kind, _, subject = fact.partition(":")
         if kind == "env":
             return [Reason("environment", subject, f"the variable {subject} changed")]
         if kind == "which":
@@ -194,7 +229,13 @@ class Snapshot:
 
     def _present(self, folder: str, names: list[str]) -> list[str]:
         path = self.layout.path(folder)
-        listed = self.digests.listing(path) if len(names) > 3 else None
-        suspects = names if listed is None or ".." in names else sorted(listed.intersection(names))
+        listed = self._listings.get(folder)
+        if listed is None:
+            probes = self._probes[folder] = self._probes.get(folder, 0) + len(names)
+            listed = self.digests.listing(path, probes * _BYTES_PER_PROBE) if probes > 3 else None
+        if listed is not None:
+            self._listings[folder] = listed
+            if listed.isdisjoint(names) and ".." not in names:
+                return []
         prefix = "" if folder == "." else folder.rstrip("/") + "/"
-        return [prefix + name for name in suspects if os.access(f"{path}/{name}", os.F_OK)]
+        return [prefix + name for name in names if _exists(f"{path}/{name}")]

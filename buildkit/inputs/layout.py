@@ -13,6 +13,7 @@ import stat
 import sys
 
 BUILD, PYTHON = "<build>", "<python>"
+TREES, STATE = ".buildkit", ".buildkit-state"  # In a project, and our notes in a work tree.
 _HOME = os.path.expanduser("~/")
 
 
@@ -85,12 +86,13 @@ class Layout:
         return tidied
 
     def path(self, name: str) -> str:
-        if name.startswith("/"):
+        first = name[:1]
+        if first == "/":
             return name
-        if name.startswith("<"):
+        if first == "<":
             label, slash, rest = name.partition("/")
             return self._anchors.get(label, "/nonexistent") + slash + rest
-        if name.startswith("~/"):
+        if first == "~" and name[1:2] == "/":
             return os.path.expanduser(name)
         return self.root if name == "." else f"{self.root}/{name}"
 

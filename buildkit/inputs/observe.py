@@ -13,7 +13,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from buildkit import documents
 from buildkit.binary import elf
@@ -134,10 +134,10 @@ class _Reading:
         self.variables = set(variables.ALWAYS)
         self.absent: dict[str, set[str]] = {}
         self.written: set[str] = set()
+        self.read_files: set[str] = set()
         self.made: tuple[str, ...] = ()
         # Hundreds of headers share a few folders.
         self._tidy_folder = functools.cache(tidy)
-        self._resolve_folder: Callable[[str], str] = functools.cache(os.path.realpath)
         self.tools: set[str] = set()
         self.system_folders: tuple[str, ...] = (*_SYSTEM, sys.base_prefix + "/")
         # CMake derives search folders from PATH, so there the variable itself is the input.
@@ -148,7 +148,7 @@ class _Reading:
         self.result.inputs.sources["blind:" + why] = ""
 
     def read(self, events: list[str]) -> Observation:
-        scratch = self.recording.scratch
+        names: dict[str, str] = {}
         paths: list[tuple[str, str, str, str]] = []
         for event in events:
             kind, text, seen = event[0], event[1:], ""
@@ -166,11 +166,13 @@ class _Reading:
                 if kind in "rdtx":
                     inode, ctime, text = text.split(" ", 2)
                     seen = f"{inode} {int(ctime)}"
-                real = not _NOT_FILES.match(text)
-                if real and not is_within(text, scratch) and text != self.recording.library:
-                    paths.append((kind, text, self.layout.name(text, self._tidy(text)), seen))
+                if text not in names:
+                    names[text] = self._name(text)
+                if names[text]:
+                    paths.append((kind, text, names[text], seen))
         self.written = {name for kind, _, name, _ in paths if kind == "w"}
         self.made = tuple(name + "/" for kind, _, name, _ in paths if kind == "m")
+        self.read_files = {name for kind, _, name, _ in paths if kind == "r"}
         self._find_toolchains(paths)
         for kind, path, name, seen in paths:
             if kind == "s" and os.path.isfile(path):
@@ -178,9 +180,9 @@ class _Reading:
             elif not self._is_own(name):
                 self._take(kind, path, name, seen)
         self._take_outputs()
-        for folder, names in self.absent.items():
+        for folder, leaves in self.absent.items():
             table = self._facts(folder, self.role == COMPILER)
-            table["absent:" + folder] = "/".join(sorted(names))
+            table["absent:" + folder] = "/".join(sorted(leaves))
         for variable in self.variables:
             if variables.is_tracked(variable, self.role == COMPILER):
                 self._add_present("env:" + variable)
@@ -190,17 +192,16 @@ class _Reading:
                     self._add_present("host:folder")
         return self.result
 
+    def _name(self, path: str) -> str:
+        """Empty for what is no input: the kernel's files, and the step's temporary ones."""
+        ours = is_within(path, self.recording.scratch) or path == self.recording.library
+        return "" if ours or _NOT_FILES.match(path) else self.layout.name(path, self._tidy(path))
+
     def _tidy(self, path: str) -> str:
         folder, _, leaf = path.rpartition("/")
         if not folder or leaf in ("", ".", ".."):
             return tidy(path)
         return f"{self._tidy_folder(folder).rstrip('/')}/{leaf}"
-
-    def _resolve(self, path: str) -> str:
-        folder, _, leaf = path.rpartition("/")
-        if not folder or leaf in ("", ".", "..") or os.path.islink(path):
-            return os.path.realpath(path)
-        return f"{self._resolve_folder(folder).rstrip('/')}/{leaf}"
 
     def _add_present(self, fact: str) -> None:
         self.result.inputs.system[fact] = self.now.value(fact)
@@ -248,7 +249,7 @@ class _Reading:
                 self.absent.setdefault(folder or ("/" if name[0] == "/" else "."), set()).add(leaf)
         elif kind in "rtx":
             if folder in self.search_path:  # /bin/as and /usr/bin/as are one program.
-                name = self.layout.name(f"{self._resolve_folder(folder)}/{leaf}")
+                name = self.layout.name(f"{self.now.resolve(folder)}/{leaf}")
                 self.tools.add(name)
             digest = self._content("file", path, name, seen)
             if kind == "x":
@@ -258,13 +259,13 @@ class _Reading:
             if self.role != COMPILER or not (is_generated(name) or self._wrote_in(name)):
                 self._content("list", path, name, seen)
         elif kind == "l":
-            target = self._resolve(path)
+            target = self.now.resolve(path)
             if target != self._tidy(path):
                 self._facts(name, True)["link:" + name] = self.layout.name(target)
         elif kind == "F" and self.role != COMPILER and is_in_project(name) and os.path.isfile(path):
             # git, make and Python decide from a file's metadata what they need not read.
             self._content("file", path, name, "")
-        elif kind in "fFD":
+        elif kind == "D" or (kind in "fF" and name not in self.read_files):
             self._facts(name, False)["kind:" + name] = "folder" if kind == "D" else "file"
 
     def _wrote_in(self, folder: str) -> bool:
@@ -272,9 +273,11 @@ class _Reading:
 
     def _content(self, kind: str, path: str, name: str, seen: str) -> str:
         fact = f"{kind}:{name}"
-        value = self.now.value(fact)
         try:
             status = os.stat(path)
+            value = self.observer.digests.remembered(self.layout.path(name), status)
+            if value is None:
+                value, status = self.now.value(fact), os.stat(path)
             if kind == "list" and self._wrote_in(name):
                 seen = ""  # The step changed the folder itself.
             elif not seen or status.st_ctime_ns % 1_000_000_000 == 0:

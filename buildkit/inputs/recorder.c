@@ -274,10 +274,18 @@ ALIAS(euidaccess, eaccess);
 
 // A program that resolves a link opens the target next, and the link itself would go unseen.
 
+static int is_spelled_as(const char* path, const char* resolved) {
+  char folder[PATH_MAX];
+  if (path[0] == '/') return strcmp(path, resolved) == 0;
+  long length = syscall(SYS_getcwd, folder, sizeof folder) - 1;
+  return length > 0 && strncmp(resolved, folder, (size_t)length) == 0 && resolved[length] == '/' &&
+         strcmp(resolved + length + 1, path) == 0;
+}
+
 HOOK(char*, realpath, const char* path, char* out) {
   char resolved[PATH_MAX];
   if (!NEXT(realpath)(path, resolved)) return missed(AT_FDCWD, path), NULL;
-  if (strcmp(path, resolved) != 0) emit_path('l', NULL, AT_FDCWD, path);
+  if (!is_spelled_as(path, resolved)) emit_path('l', NULL, AT_FDCWD, path);
   return out ? strcpy(out, resolved) : strdup(resolved);
 }
 HOOK(char*, canonicalize_file_name, const char* path) { return hook_realpath(path, NULL); }

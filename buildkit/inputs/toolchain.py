@@ -17,7 +17,7 @@ from buildkit.inputs.settings import parse_archs
 DEFAULT_ARCH = "80"  # With its PTX, this runs on every GPU since Ampere.
 # Together with the paths that were tried, these decide what `Toolchain` finds.
 VARIABLES = ("CUDAARCHS", "CUDACXX", "CUDAHOSTCXX", "CUDA_HOME", "CUDA_PATH", "PATH")
-INSTALL_NVCC = "install the CUDA toolkit, or run `pip install 'buildkit-cuda[cuda]'`"
+INSTALL_NVCC = "install the CUDA toolkit, or this package's extra, as in `pip install '.[cuda]'`"
 
 
 def _package_folders() -> list[str]:

@@ -19,7 +19,7 @@ import os
 from buildkit import documents
 from buildkit.inputs import settings
 from buildkit.inputs.digests import Digests
-from buildkit.inputs.layout import Layout
+from buildkit.inputs.layout import TREES, Layout
 from buildkit.results import Artifact
 from buildkit.store import artifacts
 from buildkit.store.store import Store, mark_used, newest_first
@@ -74,7 +74,7 @@ class Project:
 
     def layout(self, profile: str) -> Layout:
         ours = not settings.is_installed(self.root) and os.access(self.root, os.W_OK)
-        trees = f"{self.root}/.buildkit" if ours else f"{self.folder}/trees"
+        trees = f"{self.root}/{TREES}" if ours else f"{self.folder}/trees"
         return Layout(self.root, os.path.realpath(f"{trees}/{profile}"))
 
     def record_paths(self, request: settings.Request) -> list[str]:

@@ -7,7 +7,6 @@ therefore a miss, noted in `Store.damage`, and never a wrong answer.
 from __future__ import annotations
 
 import os
-from hashlib import sha256
 
 from buildkit import documents
 from buildkit.errors import BuildkitError
@@ -74,7 +73,7 @@ class Store:
             documents.discard(path)
 
     def blob_path(self, digest: str) -> str:
-        return self.path("blobs", digest[:2], digest)
+        return f"{self.home}/blobs/{digest[:2]}/{digest}"
 
     def put(self, data: bytes) -> str:
         digest = documents.digest_bytes(data)
@@ -152,12 +151,12 @@ def copy_checked(source: str, destination: str, digest: str, mode: int) -> bool:
     os.makedirs(os.path.dirname(destination), exist_ok=True)
     temporary = documents.temporary_name(destination)
     documents.discard(temporary)
-    seen = sha256()
     try:
         with (
             open(source, "rb", buffering=0) as original,
             open(os.open(temporary, os.O_WRONLY | os.O_CREAT, mode), "wb") as copy,
         ):
+            seen = documents.hasher(os.fstat(original.fileno()).st_size)
             while block := original.read(1 << 18):
                 seen.update(block)
                 copy.write(block)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from buildkit.compile.runner import Runner
 
 _ENTERED_FILE = re.compile(rb'\n# [01] "((?:[^"\\\n]|\\.)*)"([ \d]*)')
+_WITHOUT_SYSTEM = frozenset(("-MMD", "--generate-nonsystem-dependencies-with-compile"))
 
 
 class Replay:
@@ -37,6 +38,7 @@ class Replay:
         self.seen: list[Observation] = []  # Of the passes that were recorded apart.
         self._futures: list[Future[Result | None]] = []
         self._front_end_seconds = float("inf")
+        self._dependencies: dict[str, None] = {}
 
     def run(self, event: StepEvent) -> Finished:
         def run_in_turn(each: Pass) -> Result | None:
@@ -58,6 +60,7 @@ class Replay:
             with ThreadPoolExecutor(len(self.plan.passes)) as pool:
                 for each in self.plan.passes:
                     self._futures.append(pool.submit(run_in_turn, each))
+                self._list_dependencies()
             self._guess.remember()
             return self._conclude([future.result() for future in self._futures], event)
         finally:
@@ -98,21 +101,21 @@ class Replay:
         self.passes.save(key, result, self.passes.outputs(each))
         return result
 
-    def _write_depfile(self) -> None:
-        """nvcc makes this itself, from the line markers of every preprocessed file."""
-        flags = set(self.command.arguments)
-        without_system = flags & {"-MMD", "--generate-nonsystem-dependencies-with-compile"}
-        names: dict[str, None] = {}
-        for each in self.plan.passes:
-            if each.kind == PREPROCESS:
+    def _list_dependencies(self) -> None:
+        """As nvcc does, from the line markers of every preprocessed file. Later passes run on."""
+        without_system = not _WITHOUT_SYSTEM.isdisjoint(self.command.arguments)
+        for index, each in enumerate(self.plan.passes):
+            if self.plan.depfile and each.kind == PREPROCESS and self._succeeded([index]):
                 text = b"\n" + documents.read_bytes(self.passes.path(each.value("-o")))
                 for name, marks in dict.fromkeys(_ENTERED_FILE.findall(text)):
                     is_file = not name.startswith(b"<") and not name.endswith(b"/")
                     if is_file and not (without_system and b"3" in marks):
-                        names[os.fsdecode(re.sub(rb"\\(.)", rb"\1", name))] = None
-        listed = list(map(depfiles.escaped, names))
+                        self._dependencies[os.fsdecode(re.sub(rb"\\(.)", rb"\1", name))] = None
+
+    def _write_depfile(self) -> None:
+        listed = list(map(depfiles.escaped, self._dependencies))
         rules = [f"{self.command.depfile_target} : " + " \\\n    ".join(listed)]
-        if flags & {"-MP", "--generate-dependency-targets"}:
+        if {"-MP", "--generate-dependency-targets"}.intersection(self.command.arguments):
             rules += [f"{name}:" for name in listed[1:]]
         path = self.passes.path(self.plan.depfile)
         documents.write_bytes(path, os.fsencode("\n\n".join(rules) + "\n"))

@@ -19,16 +19,16 @@ from buildkit.compile.runner import Runner, sharing
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.configure import Configurer, source_folder
 from buildkit.drivers.cmake.graph import Edge, closure, makers
-from buildkit.drivers.cmake.publish import Publisher, warning_of
+from buildkit.drivers.cmake.publish import Publisher
 from buildkit.drivers.cmake.schedule import schedule
-from buildkit.drivers.cmake.tree import Configuration, Receipt, WorkTree
+from buildkit.drivers.cmake.tree import Configuration, WorkTree
 from buildkit.drivers.outcome import Outcome
 from buildkit.drivers.reporter import Reporter, default_reporter
 from buildkit.errors import UsageError, suggestion
 from buildkit.freshness import upkeep
 from buildkit.freshness.records import known_build
 from buildkit.inputs import host
-from buildkit.inputs.facts import Reason, Snapshot, describe
+from buildkit.inputs.facts import Inputs, Reason, Snapshot, describe, named
 from buildkit.inputs.layout import Layout
 from buildkit.inputs.settings import Options, Request
 from buildkit.store.locks import IN_USE, locked
@@ -107,6 +107,7 @@ class Build:
         self.environment = dict(os.environ)
         self.events: list[StepEvent] = []
         self.ran: set[str] = set()  # The edges that this build has run or fetched.
+        self._remade: set[str] = set()  # The facts about their outputs.
         self._logged = False
         self.reporting = threading.Lock()
         self._peaks_path = f"{project.folder}/peaks"
@@ -173,26 +174,25 @@ class Build:
                 for index in needed
                 if graph[index]["command"]
             }
-            changes = self._changes_since([configuration["receipt"], *receipts.values()])
+            publisher = Publisher(self.runner, self.tree, configuration, receipts)
+            changes = self._changes_since(publisher.inputs)
             if not changes:
                 break
             self.reporter.remark(f"during the build, {describe(changes, 3)}")
         else:
             self.reporter.remark("warning: the inputs keep changing, so this build is not fresh")
-        steps = [configuration["receipt"], *receipts.values()]
-        for receipt in steps:
-            if receipt["output"] not in self.ran and (warning := warning_of(receipt)):
+        for warning in publisher.warnings:
+            if warning["output"] not in self.ran:
                 _replay(self.reporter, warning)
-        for why in sorted({f[6:] for step in steps for f in step["sources"] if f[:6] == "blind:"}):
+        for why in sorted(named(publisher.inputs.sources, "blind")):
             self.reporter.remark(f"warning: a step runs on every build, because {why}")
         reusable = not any(self._is_asked_for(graph[index]) for index in receipts)
-        return Publisher(self.runner, configuration, receipts).record(self.request, reusable)
+        return publisher.record(self.request, reusable)
 
-    def _changes_since(self, receipts: list[Receipt]) -> list[Reason]:
-        now = Snapshot(self.layout, self.project.digests, self.environment)
-        tables = [receipt["sources"] for receipt in receipts]
-        tables += [self.project.store.get_table(t) or {} for t in {r["system"] for r in receipts}]
-        return [r for facts in tables for r in now.reasons(facts) if r.kind != "unknown"]
+    def _changes_since(self, inputs: Inputs) -> list[Reason]:
+        now = self.runner.cache.sources_now()
+        reasons = [*now.reasons(inputs.sources), *now.reasons(inputs.system)]
+        return sorted((reason for reason in reasons if reason.kind != "unknown"), key=str)
 
     def reasons_to_configure(self) -> list[Reason]:
         if self.tree.configuration is None:
@@ -201,8 +201,9 @@ class Build:
         if receipt["stamp"] != self.request.key:
             return [Reason("settings", "the defines, architectures or build type")]
         remade = {name for other in self.tree.receipts.values() for name in other["outputs"]}
-        receipt["outputs"] = {n: d for n, d in receipt["outputs"].items() if n not in remade}
-        return edges.reasons_to_run(self.runner, self.runner.cache.sources_now(), receipt)
+        own = receipt.copy()
+        own["outputs"] = {n: d for n, d in receipt["outputs"].items() if n not in remade}
+        return edges.reasons_to_run(self.runner, self.runner.cache.sources_now(), own)
 
     def configured(self) -> Configuration:
         if reasons := self.reasons_to_configure():
@@ -244,13 +245,13 @@ class Build:
             return [Reason("settings", "its command")]
         if self._is_asked_for(edge) and receipt["output"] not in self.ran:
             return []
-        return edges.reasons_to_run(self.runner, now, receipt) or None
+        return edges.reasons_to_run(self.runner, now, receipt, self._remade) or None
 
     def _is_asked_for(self, edge: Edge) -> bool:
         """Whoever names a custom target, such as `test`, wants it run and not remembered."""
-        folder, leaf = os.path.split(edge["outputs"][0])
-        named = leaf.removesuffix(".util") in self.request.targets
-        return named and os.path.basename(folder) == "CMakeFiles"
+        folder, _, leaf = edge["outputs"][0].rpartition("/")
+        is_named = leaf.removesuffix(".util") in self.request.targets
+        return is_named and os.path.basename(folder) == "CMakeFiles"
 
     def bring_up_to_date(self, configuration: Configuration, needed: list[int]) -> None:
         graph, now = configuration["graph"], self.runner.cache.sources_now()
@@ -296,6 +297,7 @@ class Build:
             else:
                 # What it wrote before it failed must go before it runs again.
                 self.tree.receipts[name] = {**receipt, "sources": {"blind:it failed before": ""}}
+            self._remade.update(f"file:{output}" for output in step.outputs)
             if step.event.outcome == events.KILLED:
                 self.peaks[name] = 2 * max(step.event.peak_memory, self.peaks.get(name, 0))
             self.finished(step.event)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from buildkit import documents
 from buildkit.binary.contents import read_if_binary
@@ -15,7 +15,8 @@ from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake.graph import Edge
 from buildkit.drivers.cmake.tree import Receipt
-from buildkit.inputs.facts import Inputs, Reason, Snapshot, merge
+from buildkit.inputs.cmake_inputs import ELSEWHERE
+from buildkit.inputs.facts import Inputs, Reason, Snapshot, merge, without_generated
 from buildkit.inputs.layout import is_generated
 
 _WORD = r"""(?:[^\s'"\\;&|<>()`$*?#~]|\\.|'[^']*'|"(?:[^"\\`$]|\\.)*")+"""
@@ -46,7 +47,9 @@ def split(edge: Edge, tree: str) -> tuple[str, commands.Command | None, str]:
         family = commands.NVCC if rule[1] == "CUDA" else commands.GCC
         output = os.path.join(tree, edge["outputs"][0])
         for found in _PLAIN_COMMAND.finditer(text):
-            words = [_QUOTING.sub(_unquote, word) for word in re.findall(_WORD, found[1])]
+            words = re.findall(_WORD, found[1])
+            if _QUOTING.search(found[1]):
+                words = [_QUOTING.sub(_unquote, word) for word in words]
             command = commands.parse(words, tree, family) if "-o" in words else None
             if command and os.path.normpath(command.output) == output:
                 before, after = text[: found.start()], text[found.end() :].removeprefix("&&")
@@ -75,8 +78,18 @@ def make_receipt(runner: Runner, step: Step, command: str) -> Receipt:
     }
 
 
-def reasons_to_run(runner: Runner, now: Snapshot, receipt: Receipt) -> list[Reason]:
-    reasons = list(now.reasons(receipt["sources"]))
+def reasons_to_run(
+    runner: Runner, now: Snapshot, receipt: Receipt, remade: Set[str] = frozenset()
+) -> list[Reason]:
+    """`remade` has the facts about files that were just made again. If one of those is a reason,
+    a link's thousands of other objects need no look."""
+    sources = receipt["sources"]
+    reasons = (
+        list(now.reasons({fact: sources[fact] for fact in sorted(sources.keys() & remade)}))
+        if remade
+        else []
+    )
+    reasons += now.reasons(without_generated(sources) if reasons else sources)
     if not runner.cache.system_holds(receipt["system"]):
         system = runner.project.store.get_table(receipt["system"])
         lost = Reason("unknown", receipt["output"], "the store no longer has its inputs")
@@ -117,7 +130,7 @@ def run_edge(
     parts = [script(before)] if before else []
     main = parts[0] if command is None else None
     if command and all(part.event.succeeded for part in parts):
-        parts.append(main := runner.run(command, expected_peak))
+        parts.append(main := runner.run(command, expected_peak, ELSEWHERE))
         if after and main.event.succeeded:
             parts.append(script(after))
             _cover_later_changes(runner, main)

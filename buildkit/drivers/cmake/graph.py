@@ -136,10 +136,11 @@ def closure(graph: Graph, goals: Iterable[int]) -> list[int]:
     seen: set[int] = set()
     stack = [(-1, iter(goals))]
     while stack:
-        following = next((index for index in stack[-1][1] if index not in seen), None)
-        if following is None:
-            ordered.append(stack.pop()[0])
+        for following in stack[-1][1]:
+            if following not in seen:
+                seen.add(following)
+                stack.append((following, iter(graph["edges"][following]["after"])))
+                break
         else:
-            seen.add(following)
-            stack.append((following, iter(graph["edges"][following]["after"])))
+            ordered.append(stack.pop()[0])
     return ordered[:-1]

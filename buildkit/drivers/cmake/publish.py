@@ -8,13 +8,15 @@ import time
 
 from buildkit import documents
 from buildkit.binary import fatbin
-from buildkit.binary.contents import Binary, read_if_binary
+from buildkit.binary.contents import Binary
+from buildkit.binary.roll_call import read_just_made
 from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake.graph import closure, makers
-from buildkit.drivers.cmake.tree import Configuration, Receipt
+from buildkit.drivers.cmake.tree import Configuration, Receipt, WorkTree
 from buildkit.errors import BuildFailed
+from buildkit.freshness import configured
 from buildkit.inputs import facts
-from buildkit.inputs.layout import is_in_project
+from buildkit.inputs.layout import hide_home, is_in_project
 from buildkit.inputs.settings import Request
 from buildkit.store import artifacts
 from buildkit.store.projects import Record
@@ -23,16 +25,29 @@ _LARGEST_KEPT_SOURCE = 4 << 20
 
 
 class Publisher:
-    """`receipts` has one entry for each edge with a command that the request needs."""
+    """`receipts` has one entry for each edge with a command that the request needs.
+
+    `inputs` has the facts of all the steps, each fact once.
+    """
 
     def __init__(
-        self, runner: Runner, configuration: Configuration, receipts: dict[int, Receipt]
+        self,
+        runner: Runner,
+        tree: WorkTree,
+        configuration: Configuration,
+        receipts: dict[int, Receipt],
     ) -> None:
         self.runner, self.project, self.layout = runner, runner.project, runner.layout
         self.configuration, self.receipts = configuration, receipts
         self.steps = [configuration["receipt"], *receipts.values()]
+        tables = map(self.project.store.get_table, {step["system"] for step in self.steps})
+        self.inputs = facts.Inputs(
+            facts.without_implied(facts.merge(step["sources"] for step in self.steps)),
+            facts.without_implied(facts.merge(table or {"blind:": ""} for table in tables)),
+        )
+        self.warnings = list(filter(None, map(_warning_of, self.steps)))
         self._position = {index: at for at, index in enumerate(receipts, 1)}
-        self._tree = self.layout.tree or self.layout.root
+        self._tree = tree
         self._made_by = makers(configuration["graph"])
         self._made = {
             os.path.basename(name): self.layout.path(name)
@@ -56,15 +71,12 @@ class Publisher:
             }
             for target, file in binaries.items()
         ]
-        sources = facts.without_generated(facts.merge(step["sources"] for step in self.steps))
-        for step in self.receipts.values():  # A file that a step leaves among the sources.
-            outside = [n for n in step["outputs"] if is_in_project(n)]
-            now = self.runner.cache.sources_now()
-            sources.update({f"file:{name}": now.value(f"file:{name}") for name in outside})
-        tables = {step["system"] for step in self.steps}
+        sources, now = facts.without_generated(self.inputs.sources), self.runner.cache.sources_now()
+        outputs = (name for step in self.receipts.values() for name in step["outputs"])
+        for name in filter(is_in_project, outputs):  # A file that a step leaves among the sources.
+            sources[f"file:{name}"] = now.value(f"file:{name}")
         self._keep_sources(sources)
-        fields = ("kind", "source", "output", "command", "sources", "system", "outputs", "entry")
-        steps = [{field: dict(step)[field] for field in fields} for step in self.steps]
+        steps = b'{"steps":[%b]}' % b",".join(map(self._tree.text_of, self.steps))
         document: documents.Document = {
             "time": time.time(),
             "commit": _commit(self.layout.root),
@@ -73,23 +85,26 @@ class Publisher:
             "toolchain": self.configuration["toolchain"],
             "remark": self._remark({arch for m in manifests for arch in m["archs"]}),
             "artifacts": manifests,
-            "warnings": [warning for step in self.steps if (warning := warning_of(step))],
+            "warnings": self.warnings,
             "sources": sources,
-            "system": facts.merge(store.get_table(table) or {"blind:": ""} for table in tables),
-            "steps": store.put_table({"steps": steps}),
+            "system": dict(self.inputs.system),
+            "steps": store.put(steps),
         }
         if not reusable:
             document["system"]["blind:a custom target was asked for"] = ""
+        configure = facts.without_generated(self.configuration["receipt"]["sources"])
+        configured.note(self._tree.path, [m["fingerprint"] for m in manifests], configure)
         return self.project.add_record(request, document)
 
     def _publish(self, target: str, file: str) -> documents.Document:
-        path = os.path.join(self._tree, file)
+        path = os.path.join(self._tree.path, file)
         needs = closure(self.configuration["graph"], [self._made_by[file]])
         needed = [index for index in needs if index in self.receipts]
-        binary = read_if_binary(path)
+        binary = read_just_made(path)
         sources = {os.path.basename(path): path}
+        units = []
         if binary:
-            self._check_stamps(target, binary, [self.receipts[index] for index in needed])
+            units = self._checked_units(target, binary, [self.receipts[index] for index in needed])
             self._add_libraries(binary, sources)
         files = {name: self.project.digests.file(at) or "" for name, at in sources.items()}
         if not all(files.values()):
@@ -108,38 +123,40 @@ class Publisher:
             "files": files,
             "archs": binary.archs if binary else [],
         }
-        units = [stamp.source for stamp in binary.units] if binary else []
         artifacts.publish(
             self.project.store, self.project.digests, {**manifest, "units": units}, sources
         )
         return {**manifest, "steps": [0, *(self._position[index] for index in needed)]}
 
-    def _check_stamps(self, target: str, binary: Binary, receipts: list[Receipt]) -> None:
-        expected = {receipt["stamp"] for receipt in receipts}
-        ours = {receipt["source"] for receipt in receipts if receipt["stamp"]}
+    def _checked_units(self, target: str, binary: Binary, receipts: list[Receipt]) -> list[str]:
+        """The sources of the units in `binary`, none of which may be another build of ours."""
+        expected = {r["stamp"]: hide_home(r["source"]) for r in receipts if r["stamp"]}
+        ours = set(expected.values())
         for stamp in binary.stamps:
-            if stamp.source and stamp.source in ours and stamp.digest not in expected:
+            if stamp.digest not in expected and stamp.source and stamp.source in ours:
                 raise BuildFailed(
                     f"{target} holds another build of {stamp.source}",
                     "the stamp in the binary is not the one of the object that was just made",
                     "look for a prebuilt copy of that object among the link's inputs",
                 )
+        sources = (expected.get(stamp.digest) or stamp.source for stamp in binary.all_stamps)
+        return sorted(filter(None, sources))
 
     def _add_libraries(self, binary: Binary, sources: dict[str, str]) -> None:
         for name in binary.needed:
             if name in self._made and name not in sources:
                 sources[name] = self._made[name]
-                if library := read_if_binary(sources[name]):
+                if library := read_just_made(sources[name]):
                     self._add_libraries(library, sources)
 
     def _keep_sources(self, sources: facts.Facts) -> None:
         """The text of a build's inputs, committed or not, so that two builds can be compared."""
         store = self.project.store
         for name, digest in facts.named(sources, "file").items():
-            path = self.layout.path(name)
             wanted = is_in_project(name) and not name.startswith(".git/") and len(digest) == 64
-            if not wanted or os.path.exists(store.blob_path(digest)):
+            if not wanted or os.access(store.blob_path(digest), os.F_OK):
                 continue
+            path = self.layout.path(name)
             if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_KEPT_SOURCE:
                 store.put_file(path, digest)
 
@@ -156,7 +173,7 @@ class Publisher:
         return "" if configuration["nvcc"] else "no CUDA was compiled (no nvcc)"
 
 
-def warning_of(receipt: Receipt) -> dict[str, str] | None:
+def _warning_of(receipt: Receipt) -> dict[str, str] | None:
     """What a step printed, if it is worth showing again."""
     stdout = receipt["stdout"] if receipt["kind"] == "compile" else ""
     if not (stdout + receipt["stderr"]).strip():

@@ -3,6 +3,10 @@
 A receipt says what a step read and what it left. While both are unchanged the step is up to date.
 The notes are deleted before anything runs and written back afterwards, so a tree that a killed
 build left behind has none, and is emptied.
+
+    notes = lines of JSON: {path, names}, the configuration, then a receipt for each name
+
+A receipt is replaced and never changed, so the text that it was read from serves to write it again.
 """
 
 from __future__ import annotations
@@ -12,14 +16,13 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from buildkit import documents
 from buildkit.drivers.cmake.graph import Graph
 from buildkit.errors import UsageError
 from buildkit.inputs.facts import Facts
-
-_OURS = ".buildkit-state"
+from buildkit.inputs.layout import STATE, TREES
 
 
 class Receipt(TypedDict):
@@ -49,16 +52,17 @@ class Configuration(TypedDict):
 class WorkTree:
     def __init__(self, path: str) -> None:
         self.path = path
-        self.log = f"{path}/{_OURS}/build.log"
-        self._notes = f"{path}/{_OURS}/notes"
+        self.log = f"{path}/{STATE}/build.log"
+        self._notes = f"{path}/{STATE}/notes"
         self.configuration: Configuration | None = None
         self.receipts: dict[str, Receipt] = {}  # By the first output of their edge.
+        self._texts: dict[int, tuple[object, bytes]] = {}  # By id; holding each keeps its id.
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None]) -> Iterator[int]:
         """Yields the locked descriptor. The kernel drops the lock when its holders are gone."""
         self._claim()
-        descriptor = os.open(f"{self.path}/{_OURS}/owner", os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(f"{self.path}/{STATE}/owner", os.O_RDWR | os.O_CREAT, 0o666)
         try:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -73,21 +77,30 @@ class WorkTree:
         os.makedirs(self.path, exist_ok=True)
         names = os.listdir(self.path)
         parent = os.path.dirname(self.path)
-        is_usual = os.path.basename(parent) == ".buildkit"
-        if names and _OURS not in names and not is_usual:
+        is_usual = os.path.basename(parent) == TREES
+        if names and STATE not in names and not is_usual:
             raise UsageError(
                 f"cannot use {self.path} as a work tree",
                 "it holds files that buildkit did not put there, and a work tree gets emptied",
                 "remove the link in .buildkit/ that leads there, or lead it to an empty folder",
             )
-        os.makedirs(f"{self.path}/{_OURS}", exist_ok=True)
+        os.makedirs(f"{self.path}/{STATE}", exist_ok=True)
         if is_usual and not os.path.exists(f"{parent}/.gitignore"):
             documents.write_bytes(f"{parent}/.gitignore", b"*\n")
 
     def load(self) -> None:
-        notes = documents.read_cache(self._notes)
-        if notes.get("path") == self.path:
-            self.configuration, self.receipts = notes["configuration"], notes["receipts"]
+        first, *texts = documents.read_cache_bytes(self._notes).split(b"\n")
+        heading = documents.decode(first) if texts else {}
+        if heading.get("path") == self.path:
+            notes: list[Any] = list(map(documents.decode, texts))
+            self._texts = {id(note): (note, text) for note, text in zip(notes, texts, strict=True)}
+            self.configuration = notes[0]
+            self.receipts = dict(zip(heading["names"], notes[1:], strict=True))
+
+    def text_of(self, note: Receipt | Configuration) -> bytes:
+        if id(note) not in self._texts:
+            self._texts[id(note)] = note, documents.encode(note)
+        return self._texts[id(note)][1]
 
     def forget(self) -> None:
         documents.discard(self._notes)
@@ -95,8 +108,10 @@ class WorkTree:
     def save(self) -> None:
         if self.configuration is None:
             return
-        notes = {"configuration": self.configuration, "receipts": dict(self.receipts)}
-        documents.write_cache(self._notes, {**notes, "path": self.path})
+        receipts = dict(self.receipts)
+        lines = [documents.encode({"path": self.path, "names": list(receipts)})]
+        lines += [self.text_of(self.configuration), *map(self.text_of, receipts.values())]
+        documents.write_cache_bytes(self._notes, b"\n".join(lines))
 
     def empty(self) -> None:
         """CMake keeps old answers and old generated files, so it always starts from nothing."""
@@ -105,5 +120,5 @@ class WorkTree:
         for entry in list(os.scandir(self.path)):
             if not entry.is_dir(follow_symlinks=False):
                 os.unlink(entry.path)
-            elif entry.name != _OURS:
+            elif entry.name != STATE:
                 shutil.rmtree(entry.path)
