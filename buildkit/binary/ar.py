@@ -35,7 +35,9 @@ def members(data: elf.Bytes, folder: str) -> Iterator[Member]:
     """The members in order. A thin archive's are read from disk, relative to `folder`."""
     thin = data[:8] == THIN_MAGIC
     long_names = b""
-    at = 8
+    at, name_bytes = 8, 0
+    outside: dict[tuple[int, int], elf.Bytes] = {}  # A thin archive's files, by device and inode.
+    outside_bytes = listed_bytes = 0
     while at < len(data):
         header = data[at : at + 60]
         if header[58:] != b"`\n" or not header[48:58].strip().isdigit():
@@ -55,10 +57,16 @@ def members(data: elf.Bytes, folder: str) -> Iterator[Member]:
             elif name.startswith(b"#1/") and name[3:].isdigit():
                 skipped = min(int(name[3:]), size)
                 name = data[at : at + skipped]
+            elf.check_total(name_bytes := name_bytes + len(name), len(data), "names")
             text = os.fsdecode(name.partition(b"\0")[0].removesuffix(b"/"))
             if thin:
-                outside = elf.load(os.path.join(folder, text))
-                yield Member(text, outside, 0, len(outside))
+                status = os.stat(path := os.path.join(folder, text))
+                if (file := (status.st_dev, status.st_ino)) not in outside:
+                    outside[file] = elf.load(path)
+                    outside_bytes += status.st_size
+                listed_bytes += status.st_size
+                elf.check_total(listed_bytes, outside_bytes, "members")
+                yield Member(text, outside[file], 0, len(outside[file]))
             else:
                 yield Member(text, data, at + skipped, size - skipped)
         at += stored + stored % 2

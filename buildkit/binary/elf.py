@@ -1,4 +1,8 @@
-"""Reads ELF files of either width and byte order. Every offset is checked against the size."""
+"""Reads ELF files of either width and byte order.
+
+Every offset is checked against the size. Parts of a file can point at the same bytes again and
+again, so their totals are bounded too, which keeps the cost of reading in step with the size.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ import struct
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import mmap
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     Bytes = bytes | mmap.mmap
 
@@ -20,6 +24,7 @@ SHF_ALLOC = 2
 PT_INTERP, PT_NOTE = 3, 4
 DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 14, 15, 29
 SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
+MOST_OVERLAP = 16  # How many times over the parts of a file may cover it.
 
 
 class FormatError(ValueError):
@@ -40,6 +45,23 @@ def load(path: str) -> Bytes:
         return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
     finally:
         os.close(descriptor)
+
+
+def check_total(total: int, size: int, parts: str) -> None:
+    if total > MOST_OVERLAP * size + (1 << 16):
+        raise FormatError(f"its {parts} overlap too much")
+
+
+def strings_at(table: bytes, offsets: Iterable[int], end: bytes = b"\0") -> dict[int, str]:
+    """The string that starts at each offset; an empty one if it has no end."""
+    found, total, size = {}, 0, len(table)
+    for offset in set(offsets):
+        stop = table.find(end, offset) if offset < size else offset
+        found[offset] = os.fsdecode(table[offset:stop]) if stop > 0 else ""
+        total += (stop if stop >= 0 else size) - offset
+        if total > size:
+            check_total(total, size, "names")
+    return found
 
 
 class Section:
@@ -91,8 +113,11 @@ class Elf:
         rows = list(layout.iter_unpack(self.read(table, count * layout.size)))
         if self.names_index >= len(rows):
             raise FormatError("the ELF file has no section names")
-        names = self.read(rows[self.names_index][4], rows[self.names_index][5])
-        return [Section(string_at(names, row[0]), row) for row in rows]
+        within = sum(r[5] for r in rows if r[1] != SHT_NOBITS and r[4] + r[5] <= self.size)
+        check_total(within, self.size, "sections")
+        table_of_names = self.read(rows[self.names_index][4], rows[self.names_index][5])
+        names = strings_at(table_of_names, [row[0] for row in rows])
+        return [Section(names[row[0]], row) for row in rows]
 
     def section(self, name: str) -> Section | None:
         return next((section for section in self.sections if section.name == name), None)
@@ -116,6 +141,7 @@ class Elf:
             areas = [(s.type == SHT_NOTE, s.offset, s.size, s.align) for s in self.sections]
         else:
             areas = [(kind == PT_NOTE, *rest) for kind, *rest in self.segments()]  # type: ignore[misc]
+            check_total(sum(area[2] for area in areas if area[0]), self.size, "segments")
         for holds_notes, at, size, align in areas:
             end = at + size
             while holds_notes and align <= 4 and at + 12 <= end:
@@ -129,16 +155,14 @@ class Elf:
 
     def dynamic_strings(self, tag: int) -> list[str]:
         """The values of one string-valued dynamic tag, such as DT_NEEDED."""
-        found = []
-        layout = struct.Struct(self.order + ("qQ" if self.wide else "iI"))
-        for section in self.sections:
-            if section.type == SHT_DYNAMIC and section.link < len(self.sections):
-                strings = self.contents(self.sections[section.link])
-                table = self.contents(section)
-                entries = layout.iter_unpack(table[: len(table) - len(table) % layout.size])
-                found += [string_at(strings, value) for kind, value in entries if kind == tag]
-        return found
-
-
-def string_at(table: bytes, offset: int) -> str:
-    return os.fsdecode(table[offset : max(table.find(b"\0", offset, offset + 4096), offset)])
+        section = next((each for each in self.sections if each.type == SHT_DYNAMIC), None)
+        if section is None or section.link >= len(self.sections):
+            return []
+        layout, table = (
+            struct.Struct(self.order + ("qQ" if self.wide else "iI")),
+            self.contents(section),
+        )
+        entries = layout.iter_unpack(table[: len(table) - len(table) % layout.size])
+        offsets = dict.fromkeys(value for kind, value in entries if kind == tag)
+        names = strings_at(self.contents(self.sections[section.link]), offsets) if offsets else {}
+        return [names[offset] for offset in offsets]

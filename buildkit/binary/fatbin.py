@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hashlib import sha256
 
-from buildkit.binary.elf import Elf
+from buildkit.binary.elf import SHT_NOBITS, Elf, FormatError
 
 _SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _MAGIC = 0xBA55ED50
@@ -27,18 +27,22 @@ def containers(binary: Elf) -> list[list[Image]]:
     """The images of each unit. The driver must find one that it can use in every container."""
     found = []
     for section in binary.sections:
-        if section.name not in _SECTIONS:
+        if section.name not in _SECTIONS or section.type == SHT_NOBITS:
             continue
         at, end = section.offset, section.offset + section.size
+        if end > binary.size:
+            raise FormatError("its GPU code is cut short")
         while at + 16 <= end:
             magic, _, header_size, size = binary.unpack("IHHQ", at)
             if magic != _MAGIC or header_size < 16:
                 at += 8  # Padding between the containers of two units.
                 continue
             entry, at = at + header_size, at + header_size + size
-            images = []
-            while entry + 48 <= min(at, end):
+            images, last = [], min(at, end)
+            while entry + 48 <= last:
                 kind, head, payload, minor, major, number, flags = binary.unpack(_ENTRY, entry)
+                if entry + head + payload > last:
+                    raise FormatError("its GPU code is cut short")
                 if kind in _PREFIXES:
                     suffix = "".join(text for bit, text in _SUFFIXES.items() if flags & bit)
                     name = f"{_PREFIXES[kind]}_{number}{suffix}"

@@ -7,6 +7,7 @@ each spilling instruction, and the instruction gives its direction and width.
 from __future__ import annotations
 
 import ctypes
+import functools
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ _STORE_LOCAL, _LOAD_LOCAL = 0x387, 0x983
 _WIDTHS = (1, 1, 2, 2, 4, 8, 16, 16)
 _RESERVED_SHARED = 1024  # From sm_90 on, the driver's share is counted in the kernel's section.
 _ZSTD = b"\x28\xb5\x2f\xfd"
-_LARGEST_IMAGE = 1 << 30
+_LARGEST_IMAGE = 256 << 20
+_MOST_EXPANSION = 100  # Of a binary as a whole; compiled code gives about 5 to 20.
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,23 @@ class Usage:
 
 def kernels(binary: Elf) -> tuple[dict[tuple[str, str], Usage], int]:
     """By mangled name and architecture, and the number of images that could not be read."""
-    found, unread = {}, 0
+    found, unread, room = {}, 0, _MOST_EXPANSION * binary.size
     for images in fatbin.containers(binary):
         for image in (each for each in images if each.name.startswith("sm_")):
             try:
-                cubin = Elf(_expanded(binary.read(image.offset, image.size)))
+                data = binary.read(image.offset, image.size)
+                if data.startswith(_ZSTD):
+                    room -= (size := _expanded_size(data, min(room, _LARGEST_IMAGE)))
+                    data = _expanded(data, size)
+                cubin = Elf(data)
                 found.update({(name, image.name): use for name, use in _in_cubin(cubin)})
             except (FormatError, struct.error):
                 unread += 1
     return found, unread
 
 
-def _expanded(data: bytes) -> bytes:
-    if not data.startswith(_ZSTD):
-        return data
+@functools.cache
+def _zstd() -> ctypes.CDLL:
     try:
         zstd = ctypes.CDLL("libzstd.so.1")  # Python has its own only from 3.14.
     except OSError:
@@ -60,12 +65,20 @@ def _expanded(data: bytes) -> bytes:
     for name in ("getFrameContentSize", "findFrameCompressedSize", "decompress"):
         function = getattr(zstd, f"ZSTD_{name}")
         function.restype, function.argtypes = ctypes.c_size_t, given * (1 + (name[0] == "d"))
-    size = zstd.ZSTD_getFrameContentSize(data, len(data))
-    packed = zstd.ZSTD_findFrameCompressedSize(data, len(data))  # Padding follows the frame.
-    if size > _LARGEST_IMAGE or packed > len(data):
-        raise FormatError("the image is damaged")
+    return zstd
+
+
+def _expanded_size(data: bytes, most: int) -> int:
+    size: int = _zstd().ZSTD_getFrameContentSize(data, len(data))
+    if size > most:
+        raise FormatError("the image is damaged or too large")
+    return size
+
+
+def _expanded(data: bytes, size: int) -> bytes:
+    packed = _zstd().ZSTD_findFrameCompressedSize(data, len(data))  # Padding follows the frame.
     output = ctypes.create_string_buffer(size)
-    if zstd.ZSTD_decompress(output, size, data, packed) != size:
+    if packed > len(data) or _zstd().ZSTD_decompress(output, size, data, packed) != size:
         raise FormatError("the image is damaged")
     return output.raw
 
@@ -91,10 +104,11 @@ def _in_cubin(cubin: Elf) -> Iterator[tuple[str, Usage]]:
             symbol, value = struct.unpack("<II", payload)
             values[attribute, symbol] = value
     reserved = _RESERVED_SHARED if ".nv.shared.reserved.0" in sections else 0
-    names = contents(".strtab")
-    for index, (at, other) in enumerate(struct.iter_unpack("<IxB18x", contents(".symtab"))):
-        name = elf.string_at(names, at)
-        if other & _IS_KERNEL and (code := contents(f".text.{name}")):
+    symbols = enumerate(struct.iter_unpack("<IxB18x", contents(".symtab")))
+    indexes = {at: index for index, (at, other) in symbols if other & _IS_KERNEL}
+    names = elf.strings_at(contents(".strtab"), indexes)
+    for name, index in {names[at]: index for at, index in indexes.items()}.items():
+        if code := contents(f".text.{name}"):
             shared = sections.get(f".nv.shared.{name}")
             stack = values.get((_STACK, index), values.get((_FRAME, index), 0))
             yield (

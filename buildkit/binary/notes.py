@@ -11,6 +11,7 @@ Version 1: first format.
 from __future__ import annotations
 
 import functools
+import os
 import struct
 
 from buildkit import documents
@@ -25,13 +26,14 @@ OWNER = b"buildkit"
 UNIT, LINK = 0x54494E55, 0x4B4E494C
 VERSION = 1
 _LINK_HEAD = 36
+_MOST_SPELLED_OUT = 64 << 20  # Characters, once each name in a stamp has its folder before it.
 
 
 def _texts(value: object) -> list[str]:
     try:
-        if isinstance(value, list) and "\0" not in "".join(value):
+        if isinstance(value, list) and b"\0" not in os.fsencode("".join(value)):
             return value
-    except TypeError:
+    except (TypeError, UnicodeEncodeError):
         pass
     raise FormatError("a buildkit note is malformed")
 
@@ -68,6 +70,12 @@ class Stamp:
         _texts(list(absent))
         # Stored as names to folders, since every include folder is probed for the same names.
         self.absent = {folder: names for names in absent for folder in _texts(absent[names])}
+        spelled = sum(len(names) * len(folders) for names, folders in absent.items())
+        if spelled <= _MOST_SPELLED_OUT:
+            listed = (*self.absent.items(), *self.system_files.items())
+            spelled += sum(len(folder) * names.count("/") for folder, names in listed)
+        if spelled > _MOST_SPELLED_OUT:
+            raise FormatError("a buildkit note lists too many files")
 
 
 class LinkNote:
@@ -92,9 +100,7 @@ class LinkNote:
             file.write(bytes.fromhex(fingerprint) + text.ljust(self.room, b"\0"))
 
 
-@functools.lru_cache(
-    maxsize=4096
-)  # A stamp is met in its object, then in what that is linked into.
+@functools.lru_cache(maxsize=4096)  # A stamp is met in its object, and again after each link.
 def _parse(text: bytes) -> Stamp:
     try:
         return Stamp(documents.decode(text.rstrip(b"\0")))

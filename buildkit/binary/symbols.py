@@ -45,6 +45,7 @@ class Symbols:
         self.is_stripped = _SHT_SYMTAB not in tables
         self._table = tables.get(_SHT_SYMTAB) or tables.get(_SHT_DYNSYM)
         self._relocations: dict[int, list[Relocation]] = {}
+        self._constants: dict[Symbol, str] = {}
 
     def _rows(self, section: elf.Section, layout: str) -> Iterator[tuple[int, ...]]:
         row, data = struct.Struct(self.binary.order + layout), self.binary.contents(section)
@@ -57,22 +58,33 @@ class Symbols:
         return list(row.iter_unpack(binary.read(binary.header[5], len(binary.sections) * row.size)))
 
     @cached_property
-    def _raw(self) -> tuple[bytes, list[tuple[int, ...]]]:
-        """The names, and rows of name offset, kind and binding, section, value and size."""
+    def _raw(self) -> list[tuple[int, ...]]:
+        """Rows of name offset, kind and binding, section, value and size."""
         table, sections = self._table, self.binary.sections
         if table is None or table.link >= len(sections):
-            return b"", []
-        names = self.binary.contents(sections[table.link])
+            return []
         if self.binary.wide:
-            return names, list(self._rows(table, "IBxHQQ"))
-        return names, [(r[0], r[3], r[4], r[1], r[2]) for r in self._rows(table, "IIIBxH")]
+            rows = list(self._rows(table, "IBxHQQ"))
+        else:
+            rows = [(r[0], r[3], r[4], r[1], r[2]) for r in self._rows(table, "IIIBxH")]
+        stored = {
+            at for at, section in enumerate(sections) if at and section.type != elf.SHT_NOBITS
+        }
+        sizes = (row[4] for row in rows if row[2] in stored and row[4] <= self.binary.size)
+        elf.check_total(sum(sizes), self.binary.size, "symbols")
+        return rows
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        table = self.binary.contents(self.binary.sections[self._table.link]) if self._table else b""
+        return elf.strings_at(table, [row[0] for row in self._raw])
 
     def _symbol(self, row: tuple[int, ...]) -> Symbol:
-        return Symbol(elf.string_at(self._raw[0], row[0]), row[1] & 15, row[1] >> 4, *row[2:])
+        return Symbol(self._names[row[0]], row[1] & 15, row[1] >> 4, *row[2:])
 
     def _defined_rows(self) -> Iterator[tuple[int, ...]]:
         limit = min(len(self.binary.sections), elf.SHN_LORESERVE)
-        return (r for r in self._raw[1] if 0 < r[2] < limit and r[1] & 15 <= _FUNCTION)
+        return (r for r in self._raw if 0 < r[2] < limit and r[1] & 15 <= _FUNCTION)
 
     @cached_property
     def defined(self) -> dict[str, Symbol]:
@@ -89,8 +101,8 @@ class Symbols:
     @cached_property
     def source_names(self) -> list[str]:
         """The base names of the files compiled. nvcc keeps only the stem: it is given as `.cu`."""
-        names = [self._symbol(row).name for row in self._raw[1] if row[1] & 15 == _FILE]
-        names = [name.rpartition("/")[2] for name in names if name]
+        paths = dict.fromkeys(self._names[row[0]] for row in self._raw if row[1] & 15 == _FILE)
+        names = [path.rpartition("/")[2][:255] for path in paths if path]
         return [found[1] + ".cu" if (found := _NVCC_FILE.fullmatch(n)) else n for n in names]
 
     def bytes_of(self, symbol: Symbol) -> bytes:
@@ -110,9 +122,10 @@ class Symbols:
         if symbol.section not in self._relocations:
             table = self._relocation_tables.get(symbol.section)
             rows = self._rows(table, "QQq") if table and self.binary.wide else ()
+            by_offset = {row[0]: row[1:] for row in rows}
             self._relocations[symbol.section] = sorted(
                 Relocation(offset, info & 0xFFFFFFFF, info >> 32, addend)
-                for offset, info, addend in rows
+                for offset, (info, addend) in by_offset.items()
             )
         every = self._relocations[symbol.section]
         first, last = (
@@ -136,25 +149,29 @@ class Symbols:
     @cached_property
     def _kernel_stubs(self) -> set[str]:
         """A kernel's symbol is a stub, the same whatever the kernel does."""
-        found = (re.match(r"_Z(\d+)(?=__device_stub__)", name) for name in self.defined)
+        found = (re.match(r"_Z(\d{1,6})(?=__device_stub__)", name) for name in self.defined)
         stubs = (each.string[each.end() :][: int(each[1])] for each in found if each)
         return {stub.removeprefix("__device_stub__").lstrip("_") for stub in stubs}
 
     def _target(self, relocation: Relocation) -> str:
         """What a relocation points at, in terms that do not depend on the object's layout."""
-        if relocation.symbol >= len(self._raw[1]):
+        if relocation.symbol >= len(self._raw):
             raise elf.FormatError("a relocation names no symbol")
-        target = self._symbol(self._raw[1][relocation.symbol])
+        target = self._symbol(self._raw[relocation.symbol])
         if target.binding or not 0 < target.section < len(self.binary.sections):
-            return target.name
+            return target.name[:4096]
         section = self.binary.sections[target.section]
         if not section.name.startswith(".rodata"):
             return ""
-        if target.kind == _OBJECT and not self.relocations(target):
-            return self.bytes_of(target).hex()
+        if target.kind == _OBJECT and target not in self._constants:
+            digest = documents.digest_bytes(self.bytes_of(target))
+            self._constants[target] = "" if self.relocations(target) else digest
+        if digest := self._constants.get(target, ""):
+            return digest
         start = target.value
         if target.kind == _SECTION:
             start = relocation.addend + (4 if relocation.kind == 2 else 0)  # R_X86_64_PC32
-        constant = self.binary.contents(section)[max(start, 0) :][:256]
+        start = min(max(start, 0), section.size)
+        constant = self.binary.read(section.offset + start, min(section.size - start, 256))
         width = re.fullmatch(r"\.rodata\.cst(\d\d?)", section.name)
         return (constant[: int(width[1])] if width else constant.partition(b"\0")[0]).hex()

@@ -10,7 +10,8 @@ from buildkit.doctor import examine, output, repair
 from buildkit.doctor.findings import Report
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import shown
-from buildkit.errors import UsageError, printable
+from buildkit.doctor.text import one_line
+from buildkit.errors import UsageError
 from buildkit.inputs.settings import parse_archs
 
 
@@ -27,13 +28,13 @@ def _fix(judge: Judge, report: Report, dry_run: bool) -> list[repair.Removal]:
     removals = repair.removals(judge)
     for removal in removals:
         verb = "would remove" if dry_run else "removing"
-        click.echo(printable(f"{verb} {shown(removal.path)} ({removal.reason})"), err=True)
+        click.echo(one_line(f"{verb} {shown(removal.path)} ({removal.reason})"), err=True)
     for removal in [] if dry_run else removals:
         os.unlink(removal.path)
     removed = {removal.path for removal in removals}
     builds = {each.fix for each in report.errors if each.code == "stale" and each.path in removed}
     for line in sorted(f"next: {fix}" for fix in builds) if removals else ["nothing to remove"]:
-        click.echo(printable(line), err=True)
+        click.echo(one_line(line), err=True)
     return removals
 
 

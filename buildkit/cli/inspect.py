@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -8,7 +9,8 @@ from buildkit.binary.contents import Binary, read_if_binary
 from buildkit.binary.elf import FormatError
 from buildkit.binary.process import mapped_code
 from buildkit.cli._common import echo_json, json_option
-from buildkit.errors import UsageError, printable
+from buildkit.doctor.text import one_line
+from buildkit.errors import UsageError
 from buildkit.workflows.provenance import statement
 
 _Report = dict[str, Any]
@@ -51,7 +53,8 @@ def _of_process(pid: int) -> _Report:
     reports = []
     for mapped in mapped_code(pid):
         if mapped.readable and (binary := read_if_binary(mapped.readable)):
-            reports.append({**_report(binary, mapped.path), "replaced": mapped.replaced})
+            with suppress(FormatError):
+                reports.append({**_report(binary, mapped.path), "replaced": mapped.replaced})
     if not reports:
         raise UsageError(
             f"cannot inspect process {pid}", "its code is unreadable", "run as its user"
@@ -74,7 +77,7 @@ def _text(report: _Report) -> str:
     for unit in report["units"]:
         others = len(unit["inputs"]) + len(unit["generated"]) - 1
         lines.append(f"  unit         {unit['source']}" + (f" (+{others} read)" if others else ""))
-    return printable("\n".join(lines))
+    return "\n".join(map(one_line, lines))
 
 
 @click.command("inspect")

@@ -11,6 +11,7 @@ from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor.findings import ERROR
 from buildkit.doctor.model import shown
 from buildkit.doctor.output import finding_text
+from buildkit.doctor.text import one_line
 from buildkit.drivers.foreign.journal import is_held_back
 from buildkit.drivers.reporter import Progress, event_from_json
 from buildkit.errors import printable
@@ -22,7 +23,7 @@ def _summary(result: Result) -> str:
     lines = [f"buildkit: {len(result.compiled)} compiled, {len(result.cached)} from the store{why}"]
     for each in result.programs:
         lines.append(f"{each.state:<8}{(each.fingerprint or '')[:12]:<14}{shown(each.path)}")
-    return "\n".join([printable("\n".join(lines)), *map(finding_text, result.findings)])
+    return "\n".join([*map(one_line, lines), *map(finding_text, result.findings)])
 
 
 def _diagnose(run: Run, status: int) -> list[dict[str, Any]]:

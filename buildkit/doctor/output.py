@@ -9,13 +9,10 @@ from urllib.parse import quote
 from buildkit import __version__
 from buildkit.doctor.findings import CODES, ERROR, NOTE, WARNING, Finding, Report
 from buildkit.doctor.model import shown
+from buildkit.doctor.text import one_line
 from buildkit.errors import printable
 
 _MOST_EVIDENCE, _MOST_ALIKE = 8, 5
-
-
-def _line(text: str) -> str:
-    return printable(text).replace("\n", "\\n")
 
 
 def finding_text(finding: Finding) -> str:
@@ -23,16 +20,16 @@ def finding_text(finding: Finding) -> str:
     lines += [f"    {line}" for line in finding.evidence[:_MOST_EVIDENCE]]
     if rest := finding.evidence[_MOST_EVIDENCE:]:
         lines.append(f"    and {len(rest)} more, in --json")
-    return "\n".join(map(_line, [*lines, f"  fix: {finding.fix}"]))
+    return "\n".join(map(one_line, [*lines, f"  fix: {finding.fix}"]))
 
 
 def text(report: Report) -> str:
     lines = []
     for library in report.libraries:
-        lines.append(_line(f"{library.state:<8}{shown(library.path)}"))
+        lines.append(one_line(f"{library.state:<8}{shown(library.path)}"))
         if programs := [shown(path) for path in library.linked_into]:
             more = f" and {len(programs) - 3} more" if programs[3:] else ""
-            lines.append(_line(f"{'':<8}  linked into {', '.join(programs[:3])}{more}"))
+            lines.append(one_line(f"{'':<8}  linked into {', '.join(programs[:3])}{more}"))
     blocks = ["\n".join(lines) or "no libraries or programs were found"]
     alike: Counter[str] = Counter()
     for finding in report.findings:

@@ -24,7 +24,7 @@ def _keys() -> Keys:
     try:
         return Keys(os.environ)
     except ImportError:
-        raise UsageError("cannot use signatures", "they need an extra", f"run {INSTALL}") from None
+        raise UsageError("cannot use signatures", "they need an extra", INSTALL) from None
 
 
 def parcel_named(project: Project, name: str) -> Parcel:

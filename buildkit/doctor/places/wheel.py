@@ -10,10 +10,12 @@ import zlib
 
 from buildkit.binary import ar, elf
 from buildkit.doctor.model import Build
+from buildkit.doctor.places.python import normalised, project_name
 from buildkit.doctor.survey import Survey
 from buildkit.drivers.foreign.files import modified
 
 _MOST_UNPACKED = 16 << 30
+_MOST_EXPANSION, _ALWAYS_ALLOWED = 100, 32 << 20
 
 
 def add_wheel(survey: Survey, path: str, root: str, is_named: bool = False) -> None:
@@ -21,16 +23,19 @@ def add_wheel(survey: Survey, path: str, root: str, is_named: bool = False) -> N
     build = Build(path, root, ["pip", "wheel", "--no-deps", "-w", folder, root])
     room = min(_MOST_UNPACKED, shutil.disk_usage(survey.scratch).free // 2)
     try:
+        room = min(room, _MOST_EXPANSION * os.path.getsize(path) + _ALWAYS_ALLOWED)
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    # zipfile expands the other kinds with no bound.
+                    raise ValueError("it uses a compression that wheels do not")
                 with archive.open(member) as packed:
                     head = packed.read(8)
                     if not head.startswith((elf.MAGIC, ar.MAGIC)):
                         continue
                     label = f"{path}!/{member.filename}"
                     if (room := room - member.file_size) < 0:
-                        survey.skip(label, "the wheel is too large to unpack")
-                        continue
+                        raise ValueError("it is too large to unpack")
                     with tempfile.NamedTemporaryFile(dir=survey.scratch, delete=False) as copy:
                         copy.write(head)
                         shutil.copyfileobj(packed, copy)
@@ -43,8 +48,6 @@ def add_wheel(survey: Survey, path: str, root: str, is_named: bool = False) -> N
 
 def add_latest(survey: Survey, paths: list[str], root: str) -> None:
     """Of the wheels lying in a project, only the newest of its own is expected to match it."""
-    from buildkit.doctor.places.python import normalised, project_name
-
     name = project_name(root)
     own = [p for p in paths if normalised(os.path.basename(p).partition("-")[0]) == name]
     if own:

@@ -19,6 +19,7 @@ _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)*([^\s:#=+?!]+)\s*([:+?!]*)
 _INNERMOST = re.compile(r"\$(?:\(([^$()]*)\)|\{([^${}]*)\}|([^({]))")
 _WORD = re.compile(r"(?:\\ |\S)+")
 _MOST_TEXT, _MOST_EXPANSIONS, _MOST_FILES = 1 << 20, 300_000, 20_000
+_MOST_PRODUCED = 64 << 20  # Characters, by all expansions together.
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Makefile:
         self._variables: dict[str, str] = {"CURDIR": folder, "CC": "cc", "CXX": "g++", "AR": "ar"}
         self._rules: dict[str, MakeRule] = {}
         self._patterns: list[tuple[str, MakeRule]] = []
-        self._expansions = 0
+        self._expansions = self._produced = 0
         self._read(path, 0)
 
     @property
@@ -58,7 +59,7 @@ class Makefile:
     def _expand(self, text: str, automatic: dict[str, str] | None = None, depth: int = 0) -> str:
         def value(found: re.Match[str]) -> str:
             self._expansions += 1
-            if depth > 16 or self._expansions > _MOST_EXPANSIONS:
+            if depth > 16 or self._expansions > _MOST_EXPANSIONS or self._produced > _MOST_PRODUCED:
                 return OPAQUE
             reference = found[1] or found[2] or found[3] or ""
             name, colon, change = reference.partition(":")
@@ -66,6 +67,7 @@ class Makefile:
                 return self._call(*reference.partition(" ")[::2])
             raw = (automatic or {}).get(name) or self._variables.get(name, "")
             result = "\x02" if name == "$" else self._expand(raw, automatic, depth + 1)
+            self._produced += len(result)
             old, _, new = change.partition("=")
             wild = "" if "%" in old else "%"
             return _substitute(wild + old, wild + new, result) if colon else result
@@ -125,6 +127,7 @@ class Makefile:
         value = OPAQUE if conditional or operator == "!" else value
         if operator == "+":
             value = f"{self._variables.get(name, '')} {value}"
+        value = value if len(value) < _MOST_TEXT else OPAQUE
         if operator != "?" or name not in self._variables:
             self._variables[name] = self._expand(value) if ":" in operator else value
 
@@ -164,7 +167,7 @@ class Makefile:
                     break
         if not own and not recipe:
             return None
-        self._expansions = 0
+        self._expansions = self._produced = 0
         every = " ".join(dict.fromkeys(needed))
         automatic = {"@": target, "<": " ".join(needed[:1]), "^": every, "+": every, "?": every}
         return MakeRule(needed, self._expand(" ".join(recipe), automatic).split())

@@ -10,6 +10,7 @@ from __future__ import annotations
 import gzip
 import os
 import re
+import stat
 import zlib
 from functools import partial
 from hashlib import sha256
@@ -23,6 +24,7 @@ from buildkit.store.remote.seals import LARGEST_DOCUMENT, Keys, Refused
 from buildkit.store.store import Store
 
 VERSION = 1
+_MOST_EXPANSION = 1032  # What deflate can do at best.
 
 
 def _copy(source: BufferedIOBase, destination: BufferedIOBase, size: int) -> str:
@@ -64,6 +66,9 @@ def read(store: Store, keys: Keys, path: str) -> tuple[Artifact, str]:
             raise Refused("comes from a newer buildkit")
         line = file.readline(LARGEST_DOCUMENT).removesuffix(b"\n")
         parcel, signer = Parcel.unsealed(keys, line, None)
+        status, size = os.fstat(file.fileno()), sum(blob.size for blob in parcel.files.values())
+        if stat.S_ISREG(status.st_mode) and size > _MOST_EXPANSION * status.st_size:
+            raise Refused("is cut off")
         return parcel.install(store, partial(_unpack, parcel, file)), signer
 
 

@@ -5,13 +5,16 @@ parcel = {target, file, files: {name: {digest, size}}}, sealed as an "artifact" 
 
 from __future__ import annotations
 
+import errno
 import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
 from buildkit import documents
 from buildkit.binary.contents import combine, read_if_binary
+from buildkit.binary.elf import FormatError
 from buildkit.inputs.digests import Digests
 from buildkit.results import Artifact
 from buildkit.store import artifacts
@@ -21,6 +24,7 @@ from buildkit.store.store import Store, mark_used
 
 _KIND = "artifact"
 _MOST_FILES = 4096
+_LONGEST_SEAL = 2 << 20
 _LARGEST_ARTIFACT = 4 * LARGEST_FILE
 
 
@@ -54,6 +58,8 @@ class Parcel:
     @staticmethod
     def unsealed(keys: Keys, line: bytes, fingerprint: str | None) -> tuple[Parcel, str]:
         """The parcel, and its signer if the signature was checked. Raises Refused."""
+        if len(line) > _LONGEST_SEAL:
+            raise Refused("is larger than it may be")
         document, signer = keys.unseal(line, _KIND, fingerprint)
         try:
             listed = sorted(document["files"].items())
@@ -75,6 +81,9 @@ class Parcel:
     def install(self, store: Store, unpack: Callable[[str], None]) -> Artifact:
         """`unpack` writes the files into the folder that it is given. Raises Refused."""
         store.create()
+        # It is unpacked, and then copied into place.
+        if 2 * sum(blob.size for blob in self.files.values()) > shutil.disk_usage(store.home).free:
+            raise OSError(errno.ENOSPC, "the artifact does not fit", store.folder)
         folder, digests = artifacts.folder_of(store, self.fingerprint), Digests()
         files = {name: blob.digest for name, blob in self.files.items()}
         with (
@@ -106,12 +115,16 @@ class Parcel:
             fingerprint = binary.fingerprint
         if self.fingerprint != fingerprint:
             raise Refused("does not have the fingerprint that it claims")
+        try:
+            archs = binary.archs if binary else []
+        except FormatError:
+            raise Refused("is damaged") from None
         return {
             "fingerprint": self.fingerprint,
             "target": self.target,
             "file": self.file,
             "files": files,
-            "archs": binary.archs if binary else [],
+            "archs": archs,
             "units": [stamp.source for stamp in binary.units] if binary else [],
         }
 

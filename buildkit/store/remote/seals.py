@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 
 VERSION = 1
 SIGNING_KEY, TRUSTED_KEYS = "BUILDKIT_SIGNING_KEY", "BUILDKIT_TRUSTED_KEYS"
-INSTALL = "pip install 'buildkit-cuda[remote]'"
+INSTALL = "install this package with its extra, as in `pip install '.[remote]'`"
 LARGEST_FILE = 4 << 30
 LARGEST_DOCUMENT = 32 << 20
+_MOST_VALUES = 1 << 20  # Each costs far more memory than the byte or two that spell it.
 
 _CONTEXT = b"buildkit seal\n"
 _SEAL = re.compile(rb"([0-9a-f]{64}) (?:([0-9a-f]{64}) ([0-9a-f]{128})|- -) (\{.*\})")
@@ -96,6 +97,8 @@ class Keys:
         signer = found[2].decode() if self.trusted and found[2] else ""
         if not self.accepts(signer) or (signer and not _verifies(signer, found[3], found[4])):
             raise Untrusted("is not signed by a trusted key")
+        if sum(map(found[4].count, b",[{")) > _MOST_VALUES:
+            raise Refused("is larger than it may be")
         try:
             document = documents.decode(found[4])
         except ValueError:
