@@ -31,8 +31,8 @@ from buildkit.doctor.places.origin import root_of
 from buildkit.doctor.survey import Survey, project_root
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.files import looks_native, names_in
-from buildkit.drivers.foreign.plans import cmake_source
 from buildkit.errors import UsageError
+from buildkit.inputs.cmake_inputs import cmake_source
 from buildkit.inputs.layout import is_within
 from buildkit.inputs.settings import find_cmake_root
 

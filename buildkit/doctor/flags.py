@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import os
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
 
-from buildkit.doctor.model import Item, shown
+from buildkit import documents
+from buildkit.compile import command as commands
+from buildkit.doctor.model import Item
 from buildkit.doctor.survey import Survey
-from buildkit.drivers.foreign.files import UNITS, modified
 from buildkit.drivers.foreign.invocation import FLAG_VARIABLE
 from buildkit.drivers.foreign.plans import Plan, Rule
 from buildkit.inputs import environment
 from buildkit.inputs.facts import Reason, named
+from buildkit.inputs.layout import Layout
+from buildkit.inputs.toolchain import resolve_compiler
 
 
-def _rule_change(before: list[str], now: list[str]) -> str:
+def rule_change(before: list[str], now: list[str]) -> str:
     old, new = [w for w in before if w not in now], [w for w in now if w not in before]
     if old and new:
         return f"it was built with {' '.join(old)}, and its rule now says {' '.join(new)}"
@@ -22,17 +28,32 @@ def _rule_change(before: list[str], now: list[str]) -> str:
     return "the order of the flags in its rule changed"
 
 
-def _not_in_archive(item: Item, plan: Plan, rule: Rule) -> list[Reason]:
-    """Sources that its rule has gained, as through a wildcard."""
-    held = {os.path.basename(unit.source) for unit in item.binary.units}
-    objects = (
-        plan.rules[path] for path in rule.watched if path in plan.rules and path[-2:] == ".o"
-    )
-    wanted = [
-        each.watched[0] for each in objects if each.watched and held and not item.binary.unstamped
-    ]
-    added = (shown(p) for p in wanted if p.endswith(UNITS) and os.path.basename(p) not in held)
-    return [Reason("settings", path, f"{path} has been added to its rule") for path in added]
+def _commands_in(plan: Plan, rule: Rule) -> Iterator[commands.Command]:
+    words, folder = rule.recipe, rule.folder
+    with suppress(ValueError):  # A makefile's words still have their quotes.
+        words = words if plan.is_ninja else shlex.split(" ".join(words))
+    for text in "\0".join(words).split("\0&&\0"):
+        argv = commands.without_caches(text.split("\0"))
+        if argv[0] == "cd" and argv[1:]:
+            folder = os.path.join(folder, argv[1])
+            continue
+        # A recipe of several lines has its echo first.
+        at = next((i for i, word in enumerate(argv) if commands.family_of(word)), 0)
+        program = environment.which(argv[at], os.environ)
+        if program and (
+            found := commands.parse([resolve_compiler(program), *argv[at + 1 :]], folder)
+        ):
+            yield found
+
+
+def ruled_commands(plan: Plan, layout: Layout) -> set[str]:
+    """The digests that stamps would have of the commands in `plan`'s rules."""
+    return {
+        documents.digest_value([layout.portable(command.cwd), *command.portable(layout)])
+        for rule in plan.rules.values()
+        if rule.is_readable
+        for command in _commands_in(plan, rule)
+    }
 
 
 def variable_reasons(survey: Survey, item: Item) -> list[Reason]:
@@ -50,34 +71,3 @@ def variable_reasons(survey: Survey, item: Item) -> list[Reason]:
         for name in differing
         if name in os.environ and FLAG_VARIABLE.search(name)
     ]
-
-
-def rule_reasons(survey: Survey, item: Item) -> list[Reason]:
-    plan, rule, step = item.build.plan, item.rule, survey.step_of(item)
-    if plan is None:
-        return []
-    if step is None:
-        if (
-            rule
-            and item.binary.kind == "archive"
-            and (missing := _not_in_archive(item, plan, rule))
-        ):
-            return missing
-        if survey.journal(item.build.root).saw_made(item.path):
-            return []  # An archive or a copy: the steps that made its units speak for it.
-        if not item.binary.all_stamps or not (rule or plan.source is None):
-            return []
-        edited = (shown(path) for path in plan.files if modified(path) > item.date)
-        return [
-            Reason("unknown", path, f"{path} is newer, and may set other flags") for path in edited
-        ]
-    digests = survey.project(item.build.root).digests
-    edited = (shown(p) for p, digest in step["build_files"].items() if digests.file(p) != digest)
-    if rule and rule.is_readable and step["recipe"]:
-        if rule.recipe != step["recipe"]:
-            return [Reason("settings", item.path, _rule_change(step["recipe"], rule.recipe))]
-        if plan.source is None:
-            return []
-    if plan.source:  # The rules are generated, and so are behind too.
-        return [Reason("changed", path) for path in edited]
-    return [Reason("unknown", path, f"{path} changed, and may set other flags") for path in edited]

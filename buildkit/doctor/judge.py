@@ -11,13 +11,13 @@ from functools import cached_property
 
 from buildkit.binary.notes import Stamp
 from buildkit.doctor import dates, flags, system_files
+from buildkit.doctor.build_files import BuildFiles
 from buildkit.doctor.links import Link, Links
 from buildkit.doctor.model import OBJECT, SHARED, Item, shown
 from buildkit.doctor.survey import Survey
 from buildkit.documents import Document
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.files import C_FAMILY, modified, touched
-from buildkit.drivers.foreign.journal import Step
 from buildkit.freshness.stamps import judge_binary, stamp_reasons, state_of
 from buildkit.inputs.facts import Reason, Snapshot
 from buildkit.inputs.layout import is_in_project
@@ -37,7 +37,8 @@ def evidence(reasons: list[Reason]) -> list[Reason]:
 
 class Judge:
     def __init__(self, survey: Survey) -> None:
-        self.survey, self.links = survey, Links(survey)
+        self.survey, self.links, self.build_files = survey, Links(survey), BuildFiles(survey)
+        self._system: dict[object, list[Reason]] = {}  # Many stamps have the same system files.
         self._snapshots: dict[tuple[str, str | None], Snapshot] = {}
         self._reasons: dict[Item, list[Reason]] = {}
         self._inputs: dict[Item, list[str]] = {}
@@ -79,17 +80,12 @@ class Judge:
                 self._reasons[item] = self._judge(item)
         return self._reasons[item]
 
-    @cached_property
-    def _steps(self) -> dict[str, Step]:
-        journals = map(self.survey.journal, {item.build.root for item in self.items})
-        return {step["stamp"]: step for journal in journals for step in journal.steps.values()}
-
     def snapshot(self, item: Item, stamp: Stamp) -> Snapshot:
         root, tree = item.build.root, item.build.tree
         if stamp.generated and tree is None:
             parts = (link.part for link in self.links.parts.get(item, []))
             holders = (p for p in parts if any(s.digest == stamp.digest for s in p.binary.stamps))
-            step = self._steps.get(stamp.digest)
+            _, step = self.survey.steps_in(item).get(stamp, ("", None))
             tree = next((part.build.tree for part in holders), step["tree"] if step else None)
             tree = tree if tree and os.path.isdir(tree) else None
         if (root, tree) not in self._snapshots:
@@ -102,12 +98,7 @@ class Judge:
         for name, digest in stamp.tools.items():
             if (now.digests.file(now.layout.path(name)) or digest) != digest:
                 reasons.append(Reason("program", name, f"the tool {name} changed"))
-        if item.build.plan:
-            for path in map(now.layout.path, (*stamp.files, *stamp.generated)):
-                rule = item.build.plan.rules.get(path)
-                if rule and rule.recipe and path.endswith(C_FAMILY):  # A generated source.
-                    files = [each for each in rule.watched if os.path.isfile(each)]
-                    reasons += dates.newer_than(modified(path), files, shown(path))
+        reasons += [each for found in self._generated(item, stamp).values() for each in found]
         # An object or archive that was cleaned away since the link says nothing about the sources.
         return [
             Reason("unknown", each.subject, each.text)
@@ -115,6 +106,26 @@ class Judge:
             else each
             for each in reasons
         ]
+
+    def _generated(self, item: Item, stamp: Stamp) -> dict[str, list[Reason]]:
+        """The sources that a rule makes, each with the signs that it is behind its own inputs."""
+        found, layout = {}, self.snapshot(item, stamp).layout
+        rules = item.build.plan.rules if item.build.plan else {}
+        for path in map(layout.path, (*stamp.files, *stamp.generated) if rules else ()):
+            if path in rules and rules[path].recipe and path.endswith(C_FAMILY):
+                files = [each for each in rules[path].watched if os.path.isfile(each)]
+                found[path] = dates.newer_than(modified(path), files, shown(path))
+                if not self.survey.sources(layout.root).is_committed(path):
+                    found[path] += [
+                        Reason("unknown", p, f"{shown(p)} was touched after {shown(path)} was made")
+                        for p in files
+                        if touched(p) > modified(path) and not (p in rules and rules[p].recipe)
+                    ]
+        return found
+
+    def generated_behind(self, item: Item) -> list[str]:
+        each = (self._generated(item, stamp) for stamp in item.binary.units)
+        return [path for found in each for path, reasons in found.items() if reasons]
 
     def inputs(self, item: Item) -> list[str]:
         """The paths that `item` was compiled from: by its stamps, and by a guess for the rest."""
@@ -165,7 +176,7 @@ class Judge:
             return judge_binary(binary, project, now) + system_files.changed_since(now, *recorded)
         reasons = [each for stamp in binary.all_stamps for each in self.unit_reasons(item, stamp)]
         reasons += self._system_reasons(item)
-        reasons += flags.rule_reasons(self.survey, item) + flags.variable_reasons(self.survey, item)
+        reasons += self.build_files.reasons(item) + flags.variable_reasons(self.survey, item)
         for link in self.links.parts.get(item, []):
             reasons += self._from_part(item, link)
         if binary.link_stamp:
@@ -178,7 +189,8 @@ class Judge:
 
     def _recorded(self, item: Item) -> tuple[Record, Document] | None:
         """Its record and manifest, if `buildkit build` made it."""
-        if item.build.plan or item.script or item.crates or not item.binary.all_stamps:
+        is_foreign = item.script or item.crates or self.survey.steps_in(item)
+        if is_foreign or item.kind == OBJECT or not item.binary.all_stamps:
             return None
         for record in self.survey.project(item.build.root).records():
             for manifest in record.manifests:
@@ -187,11 +199,19 @@ class Judge:
         return None
 
     def _system_reasons(self, item: Item) -> list[Reason]:
-        root, journal = item.build.root, self.survey.journal(item.build.root)
-        steps = (self._steps.get(stamp.digest) for stamp in item.binary.all_stamps)
-        tables = {step["system"] for step in steps if step}
-        now = self.survey.snapshot(root)
-        return system_files.changed(now, (journal.tables.get(table, {}) for table in tables))
+        root, steps = item.build.root, self.survey.steps_in(item)
+        now, tables, found = self.survey.snapshot(root), self.survey.journal(root).tables, []
+        for stamp in item.binary.all_stamps:
+            table = steps[stamp][1]["system"] if stamp in steps else ""
+            key = root, table or (*stamp.system.items(), *stamp.system_files.items())
+            if key not in self._system:
+                self._system[key] = (
+                    system_files.changed(now, [tables[table]])
+                    if table
+                    else system_files.by_stamp(now, stamp)
+                )
+            found += self._system[key]
+        return list(dict.fromkeys(found))
 
     def _from_script(self, item: Item, run: cargo.Unit) -> list[Reason]:
         """A build script sets the flags. A program's link stamp has its digest, if there is one."""
@@ -213,6 +233,7 @@ class Judge:
         text = f"it holds an older copy of {name} ({link.is_older})"
         reasons = [Reason("changed", part.path, text)] if link.is_older else []
         if self._is_all_stamped(part) and item.binary.stamps:
+            reasons += self.build_files.reasons(part)
             return reasons + [r for r in inner if r.kind in ("settings", "environment")]
         # A committed library with no sources here is itself a source, which the link stamp lists.
         is_committed = self.survey.sources(item.build.root).is_committed(part.path)

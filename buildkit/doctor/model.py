@@ -47,6 +47,8 @@ class Build:
         if self.command[0] == "buildkit":
             return shell(*self.command)
         words = [shown(word) for word in self.command]
+        if "pip" in words and not words[-1].startswith((".", "/")):
+            words[-1] = "./" + words[-1]  # pip would look a bare name up in its index.
         return shell("buildkit", "run", "--", *(words[:-2] if words[-2:] == ["-C", "."] else words))
 
 

@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from buildkit.binary.contents import Binary
+from buildkit.binary.notes import Stamp
 from buildkit.doctor.findings import ERROR, WARNING, Finding
 from buildkit.doctor.model import Build, Item
 from buildkit.doctor.sources import Sources
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.journal import Journal, Step
+from buildkit.drivers.foreign.plans import Plan
+from buildkit.inputs.cmake_inputs import Tree
 from buildkit.inputs.facts import Snapshot
 from buildkit.inputs.layout import Layout
 from buildkit.inputs.settings import find_cmake_root, find_root
@@ -45,6 +48,8 @@ class Survey:
         self._projects: dict[str, Project] = {}
         self._journals: dict[str, Journal] = {}
         self._sources: dict[str, Sources] = {}
+        self._steps: dict[str, dict[str, tuple[str, Step]]] = {}  # By a stamp's or a link's digest.
+        self._trees: dict[str, Tree] = {}
 
     def share(self, project: Project, journal: Journal) -> None:
         """Uses a caller's digests and journal in place of reading them again."""
@@ -71,6 +76,24 @@ class Survey:
         step = self.journal(item.build.root).steps.get(item.path)
         digests = self.project(item.build.root).digests
         return step if step and step["digest"] == digests.file(item.binary.path) else None
+
+    def steps_in(self, item: Item) -> dict[Stamp, tuple[str, Step]]:
+        """The output and the step behind each of its stamps that the journal knows."""
+        root, link = item.build.root, item.binary.link_stamp
+        if root not in self._steps:
+            steps = self.journal(root).steps.items()
+            self._steps[root] = {s["stamp"] or s["digest"]: (path, s) for path, s in steps}
+        keys = {stamp: stamp.digest for stamp in item.binary.stamps}
+        keys.update({link: self.project(root).digests.file(item.binary.path) or ""} if link else {})
+        found = {stamp: self._steps[root][k] for stamp, k in keys.items() if k in self._steps[root]}
+        if (own := self.step_of(item)) and (stamp := link or next(iter(keys), None)):
+            found[stamp] = item.path, own
+        return found
+
+    def cmake_tree(self, plan: Plan, root: str) -> Tree:
+        if plan.folder not in self._trees:
+            self._trees[plan.folder] = Tree(plan.folder, self.snapshot(root))
+        return self._trees[plan.folder]
 
     def add(self, path: str, build: Build, read_from: str | None = None) -> Item | None:
         """None, and a finding, if the file cannot be read."""

@@ -13,6 +13,8 @@ from buildkit.inputs.layout import Layout
 from buildkit.inputs.settings import Request
 from buildkit.store.projects import Project
 
+BUILD_FILES = "the build's rules"  # The label of the step that reads makefiles and scripts.
+
 
 @dataclass
 class ForeignUnit:
@@ -33,7 +35,7 @@ def foreign_units(project: Project) -> list[ForeignUnit]:
     for step in Journal(project).steps.values():
         usable = step["source"] and os.path.isdir(step["cwd"])
         command = commands.parse(step["command"], step["cwd"]) if usable else None
-        if command and command.kind == commands.COMPILE:
+        if command and command.sources:
             layout = Layout(step["root"], step["tree"])
             reasons = list(Snapshot(layout, project.digests).reasons(step["sources"]))
             found.append(ForeignUnit(step["source"], command, layout, step["sources"], reasons))

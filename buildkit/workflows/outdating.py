@@ -17,6 +17,7 @@ from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.files import DEVICE_CODE, modified, touched
 from buildkit.drivers.foreign.invocation import Invocation
 from buildkit.drivers.foreign.journal import Journal, Step
+from buildkit.drivers.foreign.plans import Plan
 from buildkit.freshness.stamps import FRESH, STALE
 from buildkit.inputs.facts import Reason, Snapshot
 from buildkit.inputs.layout import Layout, is_within
@@ -54,8 +55,8 @@ class Outdating:
         for item in (item for item in judge.items if item.path in self._to_delete):
             users = judge.links.users.get(item, [])  # make does not miss an intermediate file.
             self._to_backdate.update(user.path for user in users if self._is_made(user))
-        for plan in {item.build.plan for item in reached}:
-            if plan and plan.source and not plan.is_current:
+        for plan in {invocation.plan, *(item.build.plan for item in reached)}:
+            if plan and plan.source and self._must_configure(judge, plan):
                 self._to_backdate.add(plan.trigger)
         for target in judge.survey.targets.values():
             due = (
@@ -64,6 +65,10 @@ class Outdating:
                 if (unit.is_script_run and unit.out in trees) or self._is_due(unit)
             )
             self._to_backdate.update(unit.trigger for unit in due)
+
+    def _must_configure(self, judge: Judge, plan: Plan) -> bool:
+        tree = judge.survey.cmake_tree(plan, self.project.root)
+        return bool(tree.behind) or tree.facts != self.journal.trees.get(plan.folder)
 
     def _is_made(self, item: Item) -> bool:
         return not item.crates and self.journal.saw_made(item.path)
@@ -108,18 +113,20 @@ class Outdating:
         if not is_output or "-packages/" in item.path:
             return
         self.has_unseen_outputs |= not was_made
-        is_stale = holds_stale or judge.state(item) == STALE
+        self._to_backdate.update(judge.generated_behind(item))
+        is_stale = holds_stale or judge.state(item) == STALE or self._may_be_behind(judge, item)
         if is_stale and was_made and item.rule and item.rule.recipe and not item.rule.watched:
             self._to_delete.add(item.path)  # With no prerequisites, no date is old enough.
-        if is_stale or not was_made or self._may_be_behind(judge, item):
+        if is_stale or not was_made:
             self._to_backdate.add(item.path)
             if item.rule and item.rule.recipe:
                 self._drop_orphans(judge, item)
 
     @staticmethod
     def _may_be_behind(judge: Judge, item: Item) -> bool:
-        """For code that stays unstamped: an edit can hide its date, but not its ctime."""
-        return any(touched(path) > item.date for path in judge.guessed_inputs(item))
+        """Doubts that making it again settles. An edit can hide its date, but not its ctime."""
+        unstamped = any(touched(path) > item.date for path in judge.guessed_inputs(item))
+        return unstamped or bool(judge.build_files.reasons(item))
 
     def _drop_orphans(self, judge: Judge, item: Item) -> None:
         """`ar r` would keep the member of a source that is gone."""

@@ -21,18 +21,20 @@ from buildkit.doctor.model import OBJECT, Item, shown
 from buildkit.doctor.places import cargo_target, python
 from buildkit.doctor.survey import Survey, project_root
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import modified, names_in
+from buildkit.drivers.foreign.files import finds_own_sources, modified, names_in
 from buildkit.drivers.foreign.interception import intercepting
 from buildkit.drivers.foreign.invocation import Invocation
 from buildkit.drivers.foreign.journal import Journal, in_build_script, mark_of, read_events
-from buildkit.drivers.foreign.plans import cmake_source
 from buildkit.errors import UsageError
 from buildkit.freshness import seen
+from buildkit.inputs import cmake_inputs
+from buildkit.inputs.cmake_inputs import cmake_source
 from buildkit.inputs.environment import which
-from buildkit.inputs.facts import Facts, Snapshot
-from buildkit.inputs.layout import Layout, is_generated, is_within
+from buildkit.inputs.facts import Facts, Snapshot, merge, named
+from buildkit.inputs.layout import Layout, is_generated, is_in_project, is_within
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
+from buildkit.workflows.foreign_units import BUILD_FILES
 from buildkit.workflows.outdating import Outdating
 
 
@@ -159,12 +161,7 @@ class Run:
                 self._check(judge, finals, result)
         project.digests.save()
         if status == 0 and finals and not any(each.severity == ERROR for each in result.findings):
-            steps = {
-                s["source"] or shown(path): s["sources"]
-                for path, s in journal.steps.items()
-                if s["source"] and path not in outdating.stale_steps.keys() - redone
-            }
-            seen.remember(project, steps, shlex.join(["buildkit", "run", "--", *invocation.words]))
+            self._remember(journal, outdating.stale_steps.keys() - redone)
         return result
 
     def _note_steps(self, journal: Journal) -> list[str]:
@@ -206,7 +203,9 @@ class Run:
             )
             if item and plan:
                 step["recipe"] = item.rule.recipe if item.rule and item.rule.is_readable else []
-                step["build_files"] = {p: self.project.digests.file(p) or "" for p in plan.files}
+            files = [*self.invocation.scripts, *(plan.files if plan else ())]
+            if step["tree"] not in runs and not (plan and plan.source):
+                step["build_files"] = {p: self.project.digests.file(p) or "" for p in files}
         for path in outdating.stale_steps.keys() - redone:
             if path in journal.steps and runs.get(journal.steps[path]["tree"] or "") in made:
                 del journal.steps[path]  # Its script ran again, and no longer compiles it.
@@ -226,12 +225,33 @@ class Run:
         return finals
 
     def _confirm_rules(self, judge: Judge, journal: Journal, finals: list[Item]) -> None:
-        """CMake has read its files again, so the steps that it did not repeat still stand."""
-        trees = {item.build.folder for item in finals} | {self.invocation.folder}
-        for item in judge.items:
-            plan, step = item.build.plan, journal.steps.get(item.path)
-            if step and plan and plan.source and plan.folder in trees and plan.is_current:
-                step["build_files"] = {p: self.project.digests.file(p) or "" for p in plan.files}
+        """Notes what CMake read, for the trees that the command has brought up to date."""
+        plans = (self.invocation.plan, *(item.build.plan for item in finals))
+        for plan in (plan for plan in plans if plan and plan.source):
+            tree = judge.survey.cmake_tree(plan, self.project.root)
+            if not tree.behind:
+                journal.trees[plan.folder] = tree.facts
+
+    def _remember(self, journal: Journal, left_stale: set[str]) -> None:
+        """Tells the hook what the build has read, its own files and the folders it lists too."""
+        now = Snapshot(Layout(self.project.root), self.project.digests)
+        steps = {path: step for path, step in journal.steps.items() if path not in left_stale}
+        read = {step["source"]: step["sources"] for step in steps.values() if step["source"]}
+        files = {p: digest for step in steps.values() for p, digest in step["build_files"].items()}
+        own = {
+            f"file:{now.layout.name(p)}": d for p, d in files.items() if d == now.digests.file(p)
+        }
+        cmake = merge(
+            facts for facts in journal.trees.values() if not cmake_inputs.reasons(facts, now)
+        )
+        own.update(
+            (f"file:{name}", digest) for name, digest in named(cmake, "file").items() if digest
+        )
+        if any(map(finds_own_sources, files)) or any(map(cmake_inputs.is_glob, cmake)):
+            folders = {os.path.dirname(name) or "." for name in read if is_in_project(name)}
+            own.update((f"list:{folder}", now.value(f"list:{folder}")) for folder in folders)
+        command = shlex.join(["buildkit", "run", "--", *self.invocation.words])
+        seen.remember(self.project, {**read, BUILD_FILES: own}, command)
 
     def _result(self, status: int, redone: list[str], outdating: Outdating) -> Result:
         sources = [

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from buildkit import documents
+from buildkit.doctor import examine
+from buildkit.doctor.judge import Judge
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.driver import Build
 from buildkit.drivers.reporter import Reporter
@@ -20,7 +22,7 @@ from buildkit.inputs.facts import Facts, Reason, Snapshot, named, without_genera
 from buildkit.inputs.layout import Layout, is_generated, is_in_project
 from buildkit.inputs.settings import Options, Request
 from buildkit.store.projects import Project, Record
-from buildkit.workflows.foreign_units import foreign_units, is_foreign
+from buildkit.workflows.foreign_units import BUILD_FILES, foreign_units, is_foreign
 
 if TYPE_CHECKING:
     from buildkit.documents import Document
@@ -82,13 +84,25 @@ class Forecast:
     steps: list[Pending] = field(default_factory=list)
 
 
+def _foreign(project: Project) -> list[Pending]:
+    """The units whose files differ, then the binaries in which doctor sees more than that."""
+    pending = [Pending("compile", u.source, u.reasons) for u in foreign_units(project) if u.reasons]
+    told = {reason.text for step in pending for reason in step.reasons}
+    with examine.surveying() as survey:
+        examine.add_folder(survey, project.root)
+        judge = Judge(survey)
+        for item in (each for each in judge.listed if each.in_use and each.binary.all_stamps):
+            if reasons := [each for each in judge.reasons(item) if each.text not in told]:
+                kind = "link" if item.is_linked else "archive"
+                pending.append(Pending(kind, Layout(project.root).name(item.path), reasons))
+    return pending
+
+
 def forecast(project: Project, options: Options) -> Forecast:
     request = project.request(options)
     if is_foreign(project, request):
-        units = foreign_units(project)
         latest = next(History(project).newest_first(), None)
-        pending = [Pending("compile", unit.source, unit.reasons) for unit in units if unit.reasons]
-        return Forecast(latest.command() if latest else "buildkit run", steps=pending)
+        return Forecast(latest.command() if latest else "buildkit run", steps=_foreign(project))
     result = Forecast(options.command())
     if record := known_build(project, request):
         result.stored = record.id
@@ -222,8 +236,8 @@ def reach(project: Project, file: str) -> Reach:
                 _follow(record, steps, spellings, result)
             else:
                 readers = [label for label, read in seen.steps() if _reads(read, spellings)]
-                result.steps += [label for label in readers if label == "CMake"]
-                result.units += [label for label in readers if label != "CMake"]
+                result.steps += [label for label in readers if label in ("CMake", BUILD_FILES)]
+                result.units += [label for label in readers if label not in result.steps]
     for names in (result.units, result.steps, result.artifacts):
         names[:] = sorted(set(names))
     copies = sorted(set(result.copies), key=lambda name: (not is_in_project(name), name))

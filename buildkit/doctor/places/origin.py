@@ -6,7 +6,7 @@ import os
 
 from buildkit.binary.contents import read_if_binary
 from buildkit.doctor.survey import project_root
-from buildkit.drivers.foreign.plans import cmake_source
+from buildkit.inputs.cmake_inputs import cmake_source
 from buildkit.inputs.layout import is_in_project
 
 

@@ -24,8 +24,12 @@ from buildkit.drivers.foreign.files import (
     text_of,
     touched,
 )
-from buildkit.inputs.layout import is_within
+from buildkit.inputs.cmake_inputs import Tree, cmake_source
+from buildkit.inputs.digests import Digests
+from buildkit.inputs.facts import Snapshot
+from buildkit.inputs.layout import Layout, is_within
 
+CONFIG = ".cargo/config.toml"
 _DIRECTIVE = re.compile(r"^cargo::?(rustc-link-[\w-]+)=(.*)$", re.MULTILINE)
 
 
@@ -74,7 +78,7 @@ def targets_of(workspace: str) -> list[str]:
     folder = workspace
     while folder != "/":
         named = re.findall(
-            r"""(?m)^\s*target-dir\s*=\s*["'](.*)["']""", text_of(f"{folder}/.cargo/config.toml")
+            r"""(?m)^\s*target-dir\s*=\s*["'](.*)["']""", text_of(f"{folder}/{CONFIG}")
         )
         folders += [os.path.join(folder, name) for name in named]
         folder = os.path.dirname(folder)
@@ -208,12 +212,19 @@ class Unit:
     def embeds_device_code(self) -> bool:
         return self.is_script_run and any(path.endswith(DEVICE_CODE) for path in self.products)
 
+    @property
+    def _settings(self) -> list[str]:
+        """cargo's, which can give a script variables, and those of a CMake that the script ran."""
+        now, tree = Snapshot(Layout(self.target.root), Digests()), f"{self.out}/build"
+        files = Tree(tree, now).files if cmake_source(tree) else []
+        return [*files, *filter(os.path.isfile, [f"{self.target.root}/{CONFIG}"])]
+
     @cached_property
     def own_inputs(self) -> list[str]:
         """The files that decide this unit and that no compiler of ours reads."""
         if self.is_downloaded:
             return []
-        watched = self.watched_files if self.is_script_run else []
+        watched = [*self.watched_files, *self._settings] if self.is_script_run else []
         files = [*self.sources, *(p for p in watched if not p.endswith((*C_FAMILY, ".md")))]
         return [path for path in files if not is_within(path, self.target.folder)]
 

@@ -14,6 +14,7 @@ C_FAMILY = (*UNITS, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp",
 DEVICE_CODE = (".ptx", ".cubin", ".fatbin")
 _BINARY_NAME = re.compile(r".\.(?:a|o|rlib|so(?:\.\d+)*)$")
 _LARGEST_TEXT = 256 << 20
+_LISTS_FOLDERS = re.compile(r"\*\.\w|glob|wildcard|\b(?:find|ls) |read_dir|[Ww]alk|listdir|iterdir")
 
 
 def names_in(folder: str) -> list[str]:
@@ -33,6 +34,11 @@ def text_of(path: str) -> str:
     if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return data.decode("utf-16", "replace").replace("\r\n", "\n")
     return os.fsdecode(data.removeprefix(codecs.BOM_UTF8)).replace("\r\n", "\n").replace("\0", "")
+
+
+def finds_own_sources(path: str) -> bool:
+    """Whether a makefile or a script, in any language, seems to list a folder."""
+    return bool(_LISTS_FOLDERS.search(text_of(path)))
 
 
 def files_under(path: str, skipped: Container[str] = ("target",)) -> Iterator[str]:

@@ -58,10 +58,18 @@ class Invocation:
         is_make = self.tool in ("make", "gmake") and not self.plan.tracks_flags
         return is_make and not any(_REHEARSAL.fullmatch(word) for word in self.words[1:])
 
+    @property
+    def scripts(self) -> list[str]:
+        """The files that the command runs or is steered by, beside any makefile."""
+        named = [word for word in self.words if word.endswith((".sh", ".mk", ".py", "akefile"))]
+        named += [self.words[0]] if text_of(self.words[0]).startswith("#!") else []
+        leaves = ("setup.py", "pyproject.toml") if self.is_pip else ()
+        paths = {*map(os.path.abspath, named), *(f"{self.folder}/{leaf}" for leaf in leaves)}
+        return sorted(filter(os.path.isfile, paths))
+
     def request(self, build_files: Iterable[str]) -> str:
         """A digest of the command, the build files and the variables that those may read."""
-        named = [word for word in self.words if word.endswith((".sh", ".mk", ".py", "akefile"))]
-        paths = {*build_files, *map(os.path.abspath, named), f"{self.folder}/setup.py"}
+        paths = {*build_files, *self.scripts, f"{self.folder}/setup.py"}
         text = "\0".join(map(text_of, sorted(paths)))
         mentioned = set(re.findall(r"\w+", text))
         variables = {

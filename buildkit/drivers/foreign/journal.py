@@ -1,10 +1,11 @@
 """What `buildkit run` has seen made in one project. Losing it costs rebuilds, and nothing else.
 
     journal = {version, steps: {output: Step}, tables: {digest: facts}, made: {path: mark},
-               commands: {digest: [path]}}
+               commands: {digest: [path]}, trees: {folder: facts}}
 
 `made` has every file that appeared during a run, by a compiler or not, and `commands` the programs
-and libraries that each command has made. Paths are absolute.
+and libraries that each command has made. `trees` has what CMake read for each of its trees, and may
+be missing. Paths are absolute.
 
 Version 1: first format.
 """
@@ -79,6 +80,7 @@ class Journal:
         self.tables: dict[str, Facts] = body.get("tables", {})
         self.made: dict[str, str] = body.get("made", {})
         self.commands: dict[str, list[str]] = body.get("commands", {})
+        self.trees: dict[str, Facts] = body.get("trees", {})
 
     def add(self, event: documents.Document) -> str | None:
         """Takes in one of the launcher's events, and returns its output's path if it has one."""
@@ -113,6 +115,7 @@ class Journal:
             "tables": {step["system"]: self.tables[step["system"]] for step in steps.values()},
             "made": {path: mark for path, mark in self.made.items() if os.path.exists(path)},
             "commands": self.commands,
+            "trees": {path: facts for path, facts in self.trees.items() if os.path.isdir(path)},
         }
         check = documents.digest_value(body)
         documents.write(self._path, {"version": VERSION, "body": body, "check": check})

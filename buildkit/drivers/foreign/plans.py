@@ -15,9 +15,10 @@ from buildkit import documents
 from buildkit.compile import depfiles
 from buildkit.drivers.cmake import graph
 from buildkit.drivers.foreign import makefile
-from buildkit.drivers.foreign.files import modified, text_of, touched
+from buildkit.drivers.foreign.files import text_of
 from buildkit.drivers.foreign.makefile import OPAQUE, Makefile
 from buildkit.errors import BuildkitError
+from buildkit.inputs.cmake_inputs import cmake_source
 
 
 @dataclass
@@ -31,11 +32,11 @@ class Rule:
     def is_readable(self) -> bool:
         return bool(self.recipe) and not any(OPAQUE in word for word in self.recipe)
 
-
-def cmake_source(folder: str) -> str | None:
-    """The folder that a CMake tree was configured from."""
-    found = re.search(r"(?m)^CMAKE_HOME_DIRECTORY:\w+=(.+)", text_of(f"{folder}/CMakeCache.txt"))
-    return os.path.realpath(found[1]) if found else None
+    @property
+    def names_its_sources(self) -> bool:
+        """Whether no shell can add to them."""
+        is_plain = not re.search(r"[*?`\x02]|\.sh\b|make\b", " ".join(self.recipe))
+        return self.is_readable and self.is_exact and is_plain
 
 
 def link_inputs(words: list[str], folder: str) -> list[str]:
@@ -117,22 +118,8 @@ class Plan:
     @cached_property
     def files(self) -> list[str]:
         """The hand-written files that the rules come from."""
-        if self.source is None:
-            return [path for path in self.rules and self._files if not path.endswith(".d")]
-        listed = text_of(self._path("CMakeFiles/Makefile.cmake")).partition("OUTPUTS")[0]
-        names = [self._path(name) for name in re.findall(r'(?m)^  "(.*)"$', listed)]
-        if self.is_ninja and (regenerate := self.rules.get(self._path("build.ninja"))):
-            names = regenerate.watched
-        ours = [name for name in names if name.startswith(self.source + "/")]
-        generated = re.compile(r"/CMakeFiles/|/CMakeCache\.txt$|/(?:site|dist)-packages/")
-        inside = self.folder + "/" if self.folder != self.source else "\0"
-        return [name for name in ours if not generated.search(name) and not name.startswith(inside)]
-
-    @property
-    def is_current(self) -> bool:
-        """Whether CMake has run since its files were last touched."""
-        configured = modified(self._path("CMakeFiles/cmake.check_cache"))
-        return all(touched(path) <= configured for path in self.files)
+        is_plain = self.source is None and self.rules
+        return [path for path in self._files if is_plain and not path.endswith(".d")]
 
     @property
     def trigger(self) -> str:
@@ -145,6 +132,7 @@ class Plan:
             reader.read("build.ninja")
         except (BuildkitError, OSError, LookupError, ValueError, RecursionError):
             return {}
+        self._files.append(self._path("build.ninja"))
         headers, rules = _ninja_headers(self.folder), {}
         for edge, names in zip(reader.graph["edges"], reader.inputs, strict=True):
             command = " ".join([edge["command"], *edge["rspfile"][1:]])

@@ -29,6 +29,7 @@ class _Stamp:
     def __init__(self, project: Project, target: cargo.Target) -> None:
         self.project, self.target, self.layout = project, target, Layout(project.root)
         self.files: dict[str, str] = {}
+        self.absent: dict[str, list[str]] = {}
         self.unknown: list[str] = []
 
     def _name(self, path: str) -> str:
@@ -44,6 +45,13 @@ class _Stamp:
     def add_manifests(self, folders: Iterable[str | None]) -> None:
         paths = [f"{folder}/Cargo.toml" for folder in (self.target.root, *filter(None, folders))]
         self.add_files([*paths, f"{self.target.root}/Cargo.lock"], time.time_ns())
+        for path in (
+            f"{self.target.root}/{name}" for name in (cargo.CONFIG, "rust-toolchain.toml")
+        ):
+            if os.path.isfile(path):
+                self.add_files([path], time.time_ns())
+            else:
+                self.absent[os.path.basename(path)] = [self._name(os.path.dirname(path))]
 
     def add_script_run(self, unit: cargo.Unit, journal: Journal) -> None:
         self.add_files([p for p in unit.libraries if self._is_prebuilt(p)], unit.ended)
@@ -68,7 +76,7 @@ class _Stamp:
         return is_ours and not is_made and path.endswith((".a", ".o")) and "-packages/" not in path
 
     def document(self) -> documents.Document:
-        listed = {"files": self.files, "unknown": sorted(set(self.unknown))}
+        listed = {"files": self.files, "absent": self.absent, "unknown": sorted(set(self.unknown))}
         return {**{k: v for k, v in listed.items() if v}, "digest": documents.digest_value(listed)}
 
 
