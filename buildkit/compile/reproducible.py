@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
 
 from buildkit import documents
 from buildkit.compile.command import COMPILE, NVCC, Command
-from buildkit.compile.processes import Processes
+from buildkit.compile.compilers import Compiler
 from buildkit.inputs.layout import Layout
-from buildkit.inputs.recorder import INSIDE
 
 # These put the absolute folder into the object in a form that no flag mends and no search finds.
 _EMBEDS_FOLDER = re.compile(
@@ -18,30 +16,6 @@ _EMBEDS_FOLDER = re.compile(
     r"|-fprofile-\S+|-dlto|-lto|--dlink-time-opt)(?:$|[\s,])|\blto_\d"
 )
 _UNQUOTABLE = re.compile(r"""[,"'`$\\=\n]""")  # nvcc splits its options, then calls a shell.
-
-
-class Compiler:
-    """What one compiler is called, and which of our flags it takes."""
-
-    def __init__(
-        self, command: Command, processes: Processes, environment: Mapping[str, str]
-    ) -> None:
-        def ask(*arguments: str) -> tuple[bool, str]:
-            argv = [command.program[-1], *arguments]
-            done = processes.run(argv, command.cwd, {**environment, INSIDE: "1", "LC_ALL": "C"})
-            return done.status == 0, done.stdout + done.stderr
-
-        text = ask("--version")[1]
-        found = re.search(r"\bV(\d[\d.]+)" if command.family == NVCC else r" (\d+\.\d+\.\d+)", text)
-        name = "clang" if "clang" in text else command.family
-        self.version = f"{name} {found[1]}" if found else name
-        self.takes_seed = self.takes_source_name = False
-        if command.family == NVCC:
-            trial = ["--dryrun", "--objdir-as-tempdir", "-x", "cu", "-c", os.devnull]
-            self.takes_seed, steps = ask(*trial, "--frandom-seed=1")
-            self.takes_source_name = "--orig_src_path_name" in (
-                steps if self.takes_seed else ask(*trial)[1]
-            )
 
 
 def _mapped_folders(layout: Layout) -> list[str]:

@@ -18,7 +18,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from buildkit import documents
-from buildkit.compile import events, reproducible
+from buildkit.compile import compilers, events
 from buildkit.compile.cache import Step, StepCache
 from buildkit.compile.command import GCC, LINK, NVCC, Command
 from buildkit.compile.events import StepEvent
@@ -73,7 +73,7 @@ class Runner:
             parse_size(memory, "BUILDKIT_MEMORY") if memory else host.usable_memory(),
         )
         self._first_use = threading.Lock()
-        self._compilers: dict[str, reproducible.Compiler] = {}
+        self._compilers: dict[str, compilers.Compiler] = {}
 
     @cached_property
     def _library(self) -> str:
@@ -82,13 +82,11 @@ class Runner:
     def recording(self) -> Recording:
         return Recording(self._library, self.environment, self.processes.scratch)
 
-    def compiler(self, command: Command) -> reproducible.Compiler:
+    def compiler(self, command: Command) -> compilers.Compiler:
         name = command.program[-1]
         with self._first_use:
             if name not in self._compilers:
-                self._compilers[name] = reproducible.Compiler(
-                    command, self.processes, self.environment
-                )
+                self._compilers[name] = compilers.identify(self, command)
         return self._compilers[name]
 
     def run_script(self, event: StepEvent, role: str = SCRIPT) -> Step:
@@ -125,6 +123,11 @@ class Runner:
         given = [self.project.digests.file(path) for path in command.inputs]
         key = documents.digest_value([_KEY_VERSION, spelled, given, configure])
         depfile = self.layout.name(command.depfile) if command.depfile else ""
+
+        def step_read(path: str, digest: str | None) -> bool:
+            seen = step.inputs.sources.get("file:" + self.layout.name(path))
+            return digest == (seen or self.project.digests.file(path))
+
         with locked(self.project.store, key):
             if self.cache.restore(key, step) or (
                 self.shared and self.shared.restore(self.cache, key, step, depfile)
@@ -136,7 +139,7 @@ class Runner:
                 peak = expected_peak or _GUESSED_PEAK[command.family]
                 Execution(self, command, spelled, step, configure).run(given, peak)
                 # The key names the given files as they were before we waited for our turn.
-                same = given == [self.project.digests.file(path) for path in command.inputs]
+                same = all(map(step_read, command.inputs, given))
                 if step.event.succeeded and not step.inputs.doubts and same:
                     self.cache.save(key, step, depfile)
         if self.shared and step.entry:

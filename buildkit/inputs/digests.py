@@ -13,7 +13,6 @@ from buildkit import documents
 
 _MOST_REMEMBERED = 50_000
 _MOST_PAST_THE_END = 4 << 20  # A stranger's stamp can name an endless file under /proc.
-_BYTES_PER_OPEN, _BYTES_PER_SAVED_ENTRY = 20_000, 200  # Costs, as the hashing that takes as long.
 
 
 def signature(status: os.stat_result) -> str:
@@ -32,9 +31,12 @@ class Digests:
 
     def __init__(self, path: str | None = None) -> None:
         self._path = path
+        # Most saves add a few digests to thousands, so the latest have a small file of their own.
+        self._latest: dict[str, str] = documents.read_cache(f"{path}-latest") if path else {}
         self._files: dict[str, str] = documents.read_cache(path) if path else {}
+        self._files.update(self._latest)
         self._listings: dict[str, tuple[str, frozenset[str]]] = {}
-        self._unsaved = 0  # What it would cost the next run, in bytes to hash, if we did not save.
+        self._changed = False
 
     def file(self, path: str, status: os.stat_result | None = None) -> str | None:
         """The SHA-256 of a regular file, or None if there is none that can be read.
@@ -64,8 +66,8 @@ class Digests:
                 if (left := left - len(block)) < 0:
                     return None
         if is_settled(status, now):
-            self._files[path] = digest.hexdigest() + signature(status)
-            self._unsaved += _BYTES_PER_OPEN + status.st_size
+            self._files[path] = self._latest[path] = digest.hexdigest() + signature(status)
+            self._changed = True
         return digest.hexdigest()
 
     def listing(self, folder: str, most_bytes: int | None = None) -> frozenset[str] | None:
@@ -88,10 +90,14 @@ class Digests:
         return names
 
     def save(self) -> None:
-        if not self._path or self._unsaved <= _BYTES_PER_SAVED_ENTRY * len(self._files):
+        if not self._path or not self._changed:
             return
-        files = dict(self._files)
+        self._changed = False
+        if len(self._latest) * 8 < len(self._files):
+            documents.write_cache(f"{self._path}-latest", dict(self._latest))
+            return
+        files, self._latest = dict(self._files), {}
         if len(files) > _MOST_REMEMBERED:
             files = {path: known for path, known in files.items() if os.path.exists(path)}
         documents.write_cache(self._path, files)
-        self._unsaved = 0
+        documents.write_cache(f"{self._path}-latest", {})

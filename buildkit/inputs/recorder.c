@@ -39,7 +39,12 @@
   type hook_##symbol(__VA_ARGS__)
 #define ALIAS(symbol, to) \
   extern __typeof__(hook_##to) hook_##symbol __asm__(#symbol) __attribute__((alias(#to)))
-#define NEXT(symbol) ((__typeof__(&hook_##symbol))dlsym(RTLD_NEXT, #symbol))
+#define NEXT(symbol)                             \
+  __extension__({                                \
+    static void* next;                           \
+    if (!next) next = dlsym(RTLD_NEXT, #symbol); \
+    (__typeof__(&hook_##symbol))next;            \
+  })
 
 static char log_path[PATH_MAX];
 static int log_fd = -1;

@@ -13,7 +13,6 @@ from buildkit.binary import elf, notes
 from buildkit.compile import command as commands
 from buildkit.compile import depfiles, reproducible
 from buildkit.compile.nvcc import same_kernels
-from buildkit.compile.processes import Processes
 from buildkit.compile.runner import Runner
 from buildkit.inputs.layout import Layout
 from buildkit.store.projects import Project
@@ -79,8 +78,9 @@ def sections(path):
 def assert_equals_plain_nvcc(project, nvcc, *flags):
     ours = sections(project.root / "k.o")
     command = commands.parse([nvcc, *flags, "-c", "k.cu", "-o", "k.o"], str(project.root))
-    compiler = reproducible.Compiler(command, Processes(), project.env)
-    added = reproducible.flags_for(command, Layout(str(project.root)), compiler)
+    layout = Layout(str(project.root))
+    runner = Runner(Project(layout.root, Store(str(project.store))), layout, project.env)
+    added = reproducible.flags_for(command, layout, runner.compiler(command))
     project.call(nvcc, *added, *command.given)
     assert ours == sections(project.root / "k.o")
 

@@ -18,9 +18,9 @@ from buildkit.compile.processes import GuardedProcesses, Processes
 from buildkit.compile.runner import Runner, sharing
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.configure import Configurer, source_folder
-from buildkit.drivers.cmake.graph import Edge, closure, makers
+from buildkit.drivers.cmake.graph import Edge, Graph, closure, makers
 from buildkit.drivers.cmake.publish import Publisher
-from buildkit.drivers.cmake.schedule import schedule
+from buildkit.drivers.cmake.schedule import Schedule
 from buildkit.drivers.cmake.tree import Configuration, WorkTree
 from buildkit.drivers.outcome import Outcome
 from buildkit.drivers.reporter import Reporter, default_reporter
@@ -109,7 +109,7 @@ class Build:
         self.ran: set[str] = set()  # The edges that this build has run or fetched.
         self._remade: set[str] = set()  # The facts about their outputs.
         self._logged = False
-        self.reporting = threading.Lock()
+        self.reporting, self._is_planned = threading.Lock(), threading.Event()
         self._peaks_path = f"{project.folder}/peaks"
         self.peaks: dict[str, int] = documents.read_cache(self._peaks_path)
 
@@ -256,21 +256,31 @@ class Build:
     def bring_up_to_date(self, configuration: Configuration, needed: list[int]) -> None:
         graph, now = configuration["graph"], self.runner.cache.sources_now()
         planned: dict[int, None] = {}
-        for index in needed:
+        steps = Schedule(self.runner, graph, self.jobs, lambda i: self._do(graph["edges"][i]))
+        self._is_planned.clear()
+        for index in closure(graph, [*self._last_compiled(graph, needed), *needed]):
             edge = graph["edges"][index]
-            if any(other in planned for other in edge["after"]) or (
-                edge["command"] and self.reasons_for(edge, now) is not None
-            ):
+            if not planned.keys().isdisjoint(edge["after"]):
+                planned[index] = None
+            elif edge["command"] and self.reasons_for(edge, now) is not None:
+                if not planned:
+                    self.tree.forget()
+                    steps.start_early(index)  # It runs while the rest are checked.
                 planned[index] = None
         if not planned:
             return
-        self.tree.forget()
-        self.reporter.planned(sum(bool(graph["edges"][index]["command"]) for index in planned))
-        schedule(
-            self.runner, graph, list(planned), self.jobs, lambda i: self._do(graph["edges"][i])
-        )
+        with self.reporting:
+            self.reporter.planned(sum(bool(graph["edges"][i]["command"]) for i in planned))
+        self._is_planned.set()
+        steps.run(list(planned))
         if failed := [event for event in self.events if not event.succeeded]:
             raise self.reporter.failure(failed, self.tree.log)
+
+    def _last_compiled(self, graph: Graph, needed: list[int]) -> list[int]:
+        """The unit that was edited last is the likeliest to have been edited again."""
+        receipts = reversed(self.tree.receipts.items())
+        name = next((name for name, receipt in receipts if receipt["kind"] == COMPILE), None)
+        return [index for index in needed if graph["edges"][index]["outputs"][0] == name]
 
     def _do(self, edge: Edge) -> bool:
         """Runs on a thread, once the edges before this one are done."""
@@ -289,6 +299,7 @@ class Build:
         step = edges.run_edge(self.runner, edge, previous, self.peaks.get(name, 0), on_start)
         step.event.reasons = reasons
         receipt = edges.make_receipt(self.runner, step, edges.identity(edge))
+        self._is_planned.wait()  # For the count of steps, and so that the plan sees none of this.
         with self.reporting:
             if self.runner.processes.cancelled:
                 return False

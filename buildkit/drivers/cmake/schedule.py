@@ -13,6 +13,7 @@ import socket
 import subprocess
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 
 from buildkit import documents
@@ -35,10 +36,39 @@ def _plan_text(graph: Graph, planned: list[int], relay: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def schedule(
+class Schedule:
+    """Calls `do` on threads, for each planned edge in order, until one returns False."""
+
+    def __init__(self, runner: Runner, graph: Graph, jobs: int, do: Callable[[int], bool]) -> None:
+        self._runner, self._graph, self._jobs, self._do = runner, graph, jobs, do
+        self._early: dict[int, Future[bool]] = {}
+
+    def start_early(self, index: int) -> None:
+        """Starts an edge that waits for no other, before the plan is known. Ninja joins it."""
+        if self._graph["edges"][index]["pool"] or self._jobs == 1:  # Ninja must count those.
+            return
+        future = self._early[index] = Future()
+
+        def work() -> None:
+            try:
+                future.set_result(self._do(index))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+
+    def run(self, planned: list[int]) -> None:
+        def do(index: int) -> bool:
+            return self._early[index].result() if index in self._early else self._do(index)
+
+        _run_ninja(self._runner, self._graph, planned, self._jobs, do)
+        for future in self._early.values():
+            future.result()  # After a failure, Ninja may have stopped without asking for it.
+
+
+def _run_ninja(
     runner: Runner, graph: Graph, planned: list[int], jobs: int, do: Callable[[int], bool]
 ) -> None:
-    """Calls `do` on threads, for each planned edge in order, until one returns False."""
     folder = runner.processes.scratch
     assert folder is not None
     source = os.path.join(os.path.dirname(__file__), "relay.c")
