@@ -10,7 +10,8 @@ from buildkit.cli._reporting import wrapped
 from buildkit.errors import UsageError, printable
 from buildkit.inputs.facts import describe
 from buildkit.inputs.settings import Options
-from buildkit.workflows.why import Forecast, Reach, forecast, or_last, reach
+from buildkit.workflows.reach import Reach, reach
+from buildkit.workflows.why import Forecast, forecast, or_last
 
 
 def _row(head: str, text: str) -> str:

@@ -14,19 +14,24 @@ from buildkit.doctor import flags
 from buildkit.doctor.model import ARCHIVE, OBJECT, Item, shown
 from buildkit.doctor.places.folders import build_around
 from buildkit.doctor.survey import Survey
-from buildkit.drivers.foreign.files import UNITS, finds_own_sources, touched
 from buildkit.drivers.foreign.journal import Step
 from buildkit.drivers.foreign.plans import Plan
 from buildkit.freshness import configured
 from buildkit.inputs import cmake_inputs
 from buildkit.inputs.facts import Reason
+from buildkit.inputs.foreign_files import files_read_by, finds_own_sources, touched
 from buildkit.inputs.layout import Layout, is_in_project, is_within
+from buildkit.inputs.suffixes import UNITS
 
 _PYTHON_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "meson.build")
 
 
 def _doubt(path: str, text: str) -> Reason:
     return Reason("unknown", shown(path), f"{shown(path)} {text}")
+
+
+def _with_files_read(plan: Plan) -> set[str]:
+    return {each for p in plan.files for each in (p, *files_read_by(p, os.path.dirname(p)))}
 
 
 def _not_in_archive(item: Item, plan: Plan) -> list[Reason]:
@@ -47,6 +52,7 @@ class BuildFiles:
         self.reasons = functools.cache(self._reasons)
         self._build_around = functools.cache(build_around)
         self._ruled = functools.cache(self._ruled_commands)
+        self._steering = functools.cache(_with_files_read)
         self._of_tree = functools.cache(self._tree_reasons)
 
     def _reasons(self, item: Item) -> list[Reason]:
@@ -59,6 +65,7 @@ class BuildFiles:
         steps = self.survey.steps_in(item)
         is_seen = len(steps) == len(item.binary.all_stamps)
         found = _not_in_archive(item, plan) if plan else []
+        found += [Reason("settings", s, f"{s} has left its rule") for s in self.dropped(item)]
         found += [r for path, step in steps.values() for r in self._of_step(item, path, step)]
         if plan and plan.source:
             found += self._in_tree(item, plan, is_seen)
@@ -66,16 +73,33 @@ class BuildFiles:
             found += self._elsewhere(item, [step for _, step in steps.values()], is_seen)
         return list({reason.text: reason for reason in found}.values())
 
+    def dropped(self, item: Item) -> list[str]:
+        """The sources of an archive's members that its rule no longer names. `ar r` keeps them."""
+        rule, root = item.rule, item.build.root
+        if item.kind != ARCHIVE or not rule or not rule.names_its_sources or item.build.tree:
+            return []
+        named = {os.path.basename(word) for word in (*rule.recipe, *rule.watched)}
+        return [
+            step["source"]
+            for path, step in self.survey.steps_in(item).values()
+            if os.path.basename(path) not in named
+            and any(name.endswith(".o") for name in named)
+            # Another makefile may add members of its own.
+            and self._build_around(os.path.dirname(path), root).folder == item.build.folder
+        ]
+
     def _of_step(self, item: Item, path: str, step: Step) -> list[Reason]:
         root, plan = item.build.root, item.build.plan
         if plan is None or path not in plan.rules:
             plan = self._build_around(os.path.dirname(path), root).plan
         rule, digests = plan.rules.get(path) if plan else None, self.survey.project(root).digests
         edited = [p for p, digest in step["build_files"].items() if digests.file(p) != digest]
+        if plan and not plan.tracks_flags and step["build_files"]:
+            edited += [each for each in plan.files if each not in step["build_files"]]
         if plan and rule and rule.is_readable and step["recipe"]:
             if rule.recipe != step["recipe"]:
                 return [Reason("settings", path, flags.rule_change(step["recipe"], rule.recipe))]
-            edited = [each for each in edited if each not in plan.files]
+            edited = [each for each in edited if each not in self._steering(plan)]
         found = [_doubt(each, "changed, and may set other flags") for each in edited]
         return found + (self._of_tree(plan.folder, root) if plan and plan.source else [])
 

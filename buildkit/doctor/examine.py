@@ -27,12 +27,12 @@ from buildkit.doctor.findings import ERROR, NOTE, WARNING, Library, Report
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
 from buildkit.doctor.places import cargo_target, folders, process, python, store, wheel
-from buildkit.doctor.places.origin import root_of
+from buildkit.doctor.places.origin import PROJECT_MARKS, root_of
 from buildkit.doctor.survey import Survey, project_root
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import looks_native, names_in
 from buildkit.errors import UsageError
 from buildkit.inputs.cmake_inputs import cmake_source
+from buildkit.inputs.foreign_files import looks_native, names_in
 from buildkit.inputs.layout import is_within
 from buildkit.inputs.settings import find_cmake_root
 
@@ -77,8 +77,7 @@ def add_folder(survey: Survey, folder: str, also: list[str] | None = None) -> No
     source = cmake_source(folder)
     root = project_root(source if source and os.path.isdir(source) else folder)
     if root == folder and not source and is_within(folder, here := project_root(os.getcwd())):
-        marks = {".git", "Cargo.toml", "CMakeLists.txt", "Makefile", "pyproject.toml", "setup.py"}
-        root = here if marks.isdisjoint(names_in(folder)) else root
+        root = here if PROJECT_MARKS.isdisjoint(names_in(folder)) else root
     survey.roots.append(root if source else folder)
     folders.add_folder(survey, folder, root, also)
     if source and source != folder:

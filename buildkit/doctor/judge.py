@@ -17,10 +17,11 @@ from buildkit.doctor.model import OBJECT, SHARED, Item, shown
 from buildkit.doctor.survey import Survey
 from buildkit.documents import Document
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import C_FAMILY, modified, touched
 from buildkit.freshness.stamps import judge_binary, stamp_reasons, state_of
 from buildkit.inputs.facts import Reason, Snapshot
+from buildkit.inputs.foreign_files import modified, touched
 from buildkit.inputs.layout import is_in_project
+from buildkit.inputs.suffixes import C_FAMILY
 from buildkit.store.projects import Record
 
 _BINARY_ENDINGS = (".o", ".a", ".so")

@@ -13,7 +13,7 @@ from buildkit.binary import likeness, loader
 from buildkit.doctor.model import ARCHIVE, OBJECT, SHARED, Item
 from buildkit.doctor.sources import nearest
 from buildkit.doctor.survey import Survey
-from buildkit.drivers.foreign.files import touched
+from buildkit.inputs.foreign_files import touched
 
 
 @dataclass

@@ -12,9 +12,9 @@ from buildkit.binary import elf
 from buildkit.binary.contents import Binary
 from buildkit.binary.symbols import Symbols
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import modified
 from buildkit.drivers.foreign.plans import Plan, Rule
 from buildkit.inputs.facts import Reason
+from buildkit.inputs.foreign_files import modified
 
 PROGRAM, SHARED, ARCHIVE, OBJECT = "program", "shared library", "archive", "object"
 _MACHINES = {"x86_64": 62, "aarch64": 183}

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from buildkit import __version__
 from buildkit.doctor.findings import CODES, ERROR, NOTE, WARNING, Finding, Report
 from buildkit.doctor.model import shown
-from buildkit.doctor.text import one_line
+from buildkit.doctor.text import one_line, some
 from buildkit.errors import printable
 
 _MOST_EVIDENCE, _MOST_ALIKE = 8, 5
@@ -28,8 +28,7 @@ def text(report: Report) -> str:
     for library in report.libraries:
         lines.append(one_line(f"{library.state:<8}{shown(library.path)}"))
         if programs := [shown(path) for path in library.linked_into]:
-            more = f" and {len(programs) - 3} more" if programs[3:] else ""
-            lines.append(one_line(f"{'':<8}  linked into {', '.join(programs[:3])}{more}"))
+            lines.append(one_line(f"{'':<8}  linked into {some(programs, 3)}"))
     blocks = ["\n".join(lines) or "no libraries or programs were found"]
     alike: Counter[str] = Counter()
     for finding in report.findings:

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from buildkit.binary import elf
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import C_FAMILY, text_of
+from buildkit.inputs.foreign_files import text_of
+from buildkit.inputs.suffixes import C_FAMILY
 
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)')
 _COMMENTED_OUT = re.compile(r"(?ms)/\*.*?\*/|^#[ \t]*if 0\b.*?^#[ \t]*(?:else|elif|endif)")

@@ -1,4 +1,4 @@
-"""Other people's text, made safe to print."""
+"""Names and lists, as reports print them."""
 
 from __future__ import annotations
 
@@ -8,3 +8,7 @@ from buildkit.errors import printable
 def one_line(text: str) -> str:
     """As `printable`, where a line break in a file's name could pass for a line of our own."""
     return printable(text).replace("\n", "\\n")
+
+
+def some(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -14,46 +14,30 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from buildkit import documents
-from buildkit.binary import elf
 from buildkit.inputs.cmake_reads import GLOB, PROBE, READ, RECURSIVE, UNKNOWN, reads
 from buildkit.inputs.facts import Facts, Reason, Snapshot
+from buildkit.inputs.foreign_files import modified, text_of, touched
 from buildkit.inputs.layout import Layout, hide_home, is_in_project, is_within
 from buildkit.inputs.own_files import own_files
+from buildkit.inputs.suffixes import CMAKE, HEADERS, UNITS
 
 ELSEWHERE = {"blind:its CMake files are in the record of its build, which this store lacks": ""}
 
 _GUESS = "guess"
 _GLOBS = (GLOB, RECURSIVE, _GUESS)
-_UNITS = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".s", ".S")
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl")
 _NOT_OURS = re.compile(r"/CMakeFiles/|/CMakeCache\.txt$|/(?:site|dist)-packages/|/share/cmake")
 _SYSTEM = ("/usr/", "/opt/", "/lib", "/etc/", "/nix/", "/snap/")
 _NINJA_WORD = re.compile(r"(?:[^$ :]|\$.)+")
 _MOST_GLOBS = 1000
 
 
-def _text(path: str) -> str:
-    try:
-        return os.fsdecode(elf.load(path)[:]).replace("\0", "")
-    except (OSError, ValueError):
-        return ""
-
-
-def _touched(path: str) -> int:
-    try:
-        return os.stat(path).st_ctime_ns
-    except (OSError, ValueError):
-        return 0
-
-
 def cmake_source(folder: str) -> str | None:
     """The folder that a CMake tree was configured from."""
-    found = re.search(r"(?m)^CMAKE_HOME_DIRECTORY:\w+=(.+)", _text(f"{folder}/CMakeCache.txt"))
+    found = re.search(r"(?m)^CMAKE_HOME_DIRECTORY:\w+=(.+)", text_of(f"{folder}/CMakeCache.txt"))
     return os.path.realpath(found[1]) if found else None
 
 
@@ -80,11 +64,11 @@ class _Globber:
         below = os.path.join(folder, "*", leaf)
         found = [n for n in self._names if fnmatchcase(n, pattern) or fnmatchcase(n, below)]
         is_anything = kind == _GUESS and leaf.endswith("*")
-        return [name for name in found if not is_anything or name.endswith(_UNITS)]
+        return [name for name in found if not is_anything or name.endswith(UNITS)]
 
     def value(self, kind: str, pattern: str) -> str:
         found = self.matches(kind, pattern)
-        units = [name for name in found if name.endswith(_UNITS)]
+        units = [name for name in found if name.endswith(UNITS)]
         return documents.digest_value(units)[:16] + documents.digest_value(found)[:16]
 
 
@@ -104,7 +88,7 @@ def reasons(facts: Facts, now: Snapshot) -> list[Reason]:
         if (value := globber.value(kind, pattern)) != facts[fact]:
             is_sure = kind != _GUESS and value[:16] != facts[fact][:16]
             names = globber.matches(kind, pattern)
-            newest = max(names, key=lambda name: _touched(now.layout.path(name)), default="none")
+            newest = max(names, key=lambda name: touched(now.layout.path(name)), default="none")
             text = f"other files now match CMake's glob {pattern} (the newest is {newest})"
             found.append(Reason("settings" if is_sure else "unknown", pattern, text))
     return sorted(found, key=str)
@@ -122,7 +106,7 @@ class Tree:
     def _ninja_inputs(self) -> dict[str, list[str]]:
         """By rule."""
         found: dict[str, list[str]] = {}
-        text = _text(f"{self.folder}/build.ninja")
+        text = text_of(f"{self.folder}/build.ninja")
         for rule, inputs in re.findall(r"(?m)^build (?:[^$:\n]|\$.)*+: (\S+)(.*)", text):
             names = (re.sub(r"\$(.)", r"\1", word) for word in _NINJA_WORD.findall(inputs))
             found.setdefault(rule, []).extend(names)
@@ -141,19 +125,19 @@ class Tree:
     @cached_property
     def files(self) -> list[str]:
         """The project's files that CMake itself says it read."""
-        listed = _text(f"{self.folder}/CMakeFiles/Makefile.cmake").partition("OUTPUTS")[0]
+        listed = text_of(f"{self.folder}/CMakeFiles/Makefile.cmake").partition("OUTPUTS")[0]
         names = re.findall(r'(?m)^  "(.+)"$', listed) or self._ninja_inputs.get("RERUN_CMAKE")
         if names is None:  # CMAKE_SUPPRESS_REGENERATION
-            names = [p for p in own_files(self.source) if p.endswith(("CMakeLists.txt", ".cmake"))]
+            names = [p for p in own_files(self.source) if p.endswith(CMAKE)]
         return list(filter(self._is_ours, self._paths(names)))
 
     @cached_property
     def _compiled(self) -> set[str]:
         """The names of the files that its rules start from."""
         names = [name for inputs in self._ninja_inputs.values() for name in inputs]
-        targets = _text(f"{self.folder}/CMakeFiles/TargetDirectories.txt").splitlines()
+        targets = text_of(f"{self.folder}/CMakeFiles/TargetDirectories.txt").splitlines()
         for target in () if names else targets:
-            names += re.findall(r'(?m)^  "([^"]+)" "', _text(f"{target}/DependInfo.cmake"))
+            names += re.findall(r'(?m)^  "([^"]+)" "', text_of(f"{target}/DependInfo.cmake"))
         return set(map(self.layout.name, self._paths(names)))
 
     def _facts_of(self, how: str, path: str) -> Iterator[tuple[str, str]]:
@@ -179,17 +163,15 @@ class Tree:
     @cached_property
     def facts(self) -> Facts:
         """As they are now. They are what CMake saw only if the tree is not `behind`."""
-        scripts = (path for path in self.files if path.endswith(("CMakeLists.txt", ".cmake")))
-        used = reads(self.source, {path: _text(path) for path in scripts})
+        scripts = (path for path in self.files if path.endswith(CMAKE))
+        used = reads(self.source, {path: text_of(path) for path in scripts})
         used += [(READ, path) for path in self.files]
         return dict(fact for how, path in used for fact in self._facts_of(how, path))
 
     @cached_property
     def behind(self) -> list[Reason]:
         """What has changed since CMake ran, going by ctimes, which cannot be set back."""
-        configured = 0
-        with suppress(OSError):
-            configured = os.stat(f"{self.folder}/CMakeFiles/cmake.check_cache").st_mtime_ns
+        configured = modified(f"{self.folder}/CMakeFiles/cmake.check_cache")
         found: list[Reason] = []
         for fact, value in self.facts.items():
             kind, _, name = fact.partition(":")
@@ -197,7 +179,7 @@ class Tree:
             is_gone = not value and path in self.files
             if kind in _GLOBS:
                 found += self._new_matches(kind, name, configured)
-            elif is_gone or (value != "folder" and _touched(path) > configured):
+            elif is_gone or (value != "folder" and touched(path) > configured):
                 found.append(Reason("unknown", name, f"{name} was touched after CMake ran"))
         return found
 
@@ -206,9 +188,9 @@ class Tree:
         for name in self._globber.matches(kind, pattern):
             path, folder = self.layout.path(name), os.path.dirname(name)
             # A header counts once it is included. A folder that was moved keeps its files' ctimes.
-            if name not in self._compiled and not name.endswith(_HEADERS):
-                moved = _touched(os.path.dirname(path)) if folder and folder not in in_use else 0
-                if max(_touched(path), moved) > configured:
+            if name not in self._compiled and not name.endswith(HEADERS):
+                moved = touched(os.path.dirname(path)) if folder and folder not in in_use else 0
+                if max(touched(path), moved) > configured:
                     text = f"{name} matches CMake's glob {pattern}, and is newer than the tree"
                     yield Reason("unknown", name, text)
 

@@ -14,15 +14,17 @@ from typing import Any
 
 from buildkit import documents
 from buildkit.binary.contents import Binary, read_if_binary
+from buildkit.binary.elf import FormatError
 from buildkit.binary.kernels import Usage, kernels
 from buildkit.compile.diagnostics.explanations import demangled
+from buildkit.doctor.text import some
 from buildkit.errors import UsageError
 from buildkit.freshness.seen import step_label
 from buildkit.inputs.facts import named
 from buildkit.inputs.layout import Layout, is_generated
 from buildkit.store.projects import Project, Record
 from buildkit.workflows import history
-from buildkit.workflows.why import describe_flags, request_changes
+from buildkit.workflows.flag_changes import describe_flags, request_changes
 
 _Table = dict[str, str]
 
@@ -52,7 +54,10 @@ class Side:
         if not binary.all_stamps:
             self.unknown.append(f"{binary.path} has no stamps: its sources and flags are unknown")
         for each in binary.objects:
-            found, unread = kernels(each)
+            try:
+                found, unread = kernels(each)
+            except FormatError:
+                found, unread = {}, 1
             self.kernels |= found
             if unread:
                 self.unknown.append(f"{binary.path} has GPU code that cannot be unpacked")
@@ -139,13 +144,9 @@ def _flags(a: Side, b: Side) -> list[str]:
             units.setdefault(describe_flags(old, new), []).append(unit)
     return [
         *request_changes(a.record.document["request"], b.record.document["request"]),
-        *(f"{_some(names)}: {change}" for change, names in units.items()),
+        *(f"{some(names, 3)}: {change}" for change, names in units.items()),
         *(f"the variable {name} differs" for name in _changed(a.variables, b.variables)),
     ]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
 
 def _toolchain(a: Side, b: Side, sources_differ: bool) -> list[str]:
@@ -169,15 +170,17 @@ def _kernels(a: Side, b: Side) -> list[dict[str, Any]]:
         both = f"{archs[0].pop()} -> {archs[1].pop()}"  # They would otherwise never line up.
         old, new = ({(name, both): use for (name, _), use in each.items()} for each in (old, new))
     keys = sorted(old.keys() | new.keys())
+    mangled = [name for name, _ in keys if name.startswith("_Z")]  # c++filt would open an "@name".
+    plain = dict(zip(mangled, demangled(mangled), strict=True))
     return [
         {
-            "name": name,
+            "name": plain.get(key[0], key[0]),
             "symbol": key[0],
             "arch": key[1],
             "a": dataclasses.asdict(old[key]) if key in old else None,
             "b": dataclasses.asdict(new[key]) if key in new else None,
         }
-        for key, name in zip(keys, demangled([symbol for symbol, _ in keys]), strict=True)
+        for key in keys
     ]
 
 

@@ -1,15 +1,19 @@
-"""The units of a project that has no CMake for us to ask: those that `buildkit run` has seen."""
+"""What `buildkit run` has seen compiled, for `check`, `why` and the hook."""
 
 from __future__ import annotations
 
 import os
+import shlex
 from dataclasses import dataclass
 
 from buildkit.compile import command as commands
 from buildkit.drivers.foreign.journal import Journal
 from buildkit.errors import UsageError
-from buildkit.inputs.facts import Facts, Reason, Snapshot
-from buildkit.inputs.layout import Layout
+from buildkit.freshness import seen
+from buildkit.inputs import cmake_inputs
+from buildkit.inputs.facts import Facts, Reason, Snapshot, merge, named
+from buildkit.inputs.foreign_files import finds_own_sources
+from buildkit.inputs.layout import Layout, is_in_project
 from buildkit.inputs.settings import Request
 from buildkit.store.projects import Project
 
@@ -46,3 +50,19 @@ def foreign_units(project: Project) -> list[ForeignUnit]:
             "build it once, as in `buildkit run -- cargo build`",
         )
     return found
+
+
+def remember(project: Project, journal: Journal, left_stale: set[str], words: list[str]) -> None:
+    """Tells the hook what a build has read, its own files and the folders that it lists too."""
+    now = Snapshot(Layout(project.root), project.digests)
+    steps = [step for path, step in journal.steps.items() if path not in left_stale]
+    read = {step["source"]: step["sources"] for step in steps if step["source"]}
+    cmake = merge(facts for facts in journal.trees.values() if not cmake_inputs.reasons(facts, now))
+    files = {pair for step in steps for pair in step["build_files"].items()}
+    names = {now.layout.name(p): digest for p, digest in files if digest == now.digests.file(p)}
+    own = {f"file:{name}": d for name, d in (names | named(cmake, "file")).items() if d}
+    if any(finds_own_sources(path) for path, _ in files) or any(map(cmake_inputs.is_glob, cmake)):
+        folders = {os.path.dirname(name) or "." for name in read if is_in_project(name)}
+        own.update((f"list:{folder}", now.value(f"list:{folder}")) for folder in folders)
+    command = shlex.join(["buildkit", "run", "--", *words])
+    seen.remember(project, {**read, BUILD_FILES: own}, command)

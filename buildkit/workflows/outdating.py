@@ -14,13 +14,14 @@ from buildkit import documents
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import ARCHIVE, Item
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import DEVICE_CODE, modified, touched
 from buildkit.drivers.foreign.invocation import Invocation
 from buildkit.drivers.foreign.journal import Journal, Step
 from buildkit.drivers.foreign.plans import Plan
 from buildkit.freshness.stamps import FRESH, STALE
 from buildkit.inputs.facts import Reason, Snapshot
+from buildkit.inputs.foreign_files import modified, touched
 from buildkit.inputs.layout import Layout, is_within
+from buildkit.inputs.suffixes import DEVICE_CODE
 from buildkit.store.projects import Project
 
 _LONG_AGO = 1_000_000_000  # One second after the epoch: Ninja takes zero to mean "missing".
@@ -131,6 +132,7 @@ class Outdating:
     def _drop_orphans(self, judge: Judge, item: Item) -> None:
         """`ar r` would keep the member of a source that is gone."""
         gone = {reason.subject for reason in judge.reasons(item) if reason.kind == "removed"}
+        gone.update(judge.build_files.dropped(item))
         has_orphan = any(unit.source in gone for unit in item.binary.units)
         if item.kind == ARCHIVE and has_orphan and self.journal.saw_made(item.path):
             self._to_delete.add(item.path)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import os
-import shlex
-import signal
-import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,20 +18,18 @@ from buildkit.doctor.model import OBJECT, Item, shown
 from buildkit.doctor.places import cargo_target, python
 from buildkit.doctor.survey import Survey, project_root
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import finds_own_sources, modified, names_in
+from buildkit.drivers.foreign.foreground import execute
 from buildkit.drivers.foreign.interception import intercepting
 from buildkit.drivers.foreign.invocation import Invocation
 from buildkit.drivers.foreign.journal import Journal, in_build_script, mark_of, read_events
-from buildkit.errors import UsageError
-from buildkit.freshness import seen
-from buildkit.inputs import cmake_inputs
 from buildkit.inputs.cmake_inputs import cmake_source
 from buildkit.inputs.environment import which
-from buildkit.inputs.facts import Facts, Snapshot, merge, named
-from buildkit.inputs.layout import Layout, is_generated, is_in_project, is_within
+from buildkit.inputs.facts import Facts, Snapshot
+from buildkit.inputs.foreign_files import modified, names_in
+from buildkit.inputs.layout import Layout, is_generated, is_within
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
-from buildkit.workflows.foreign_units import BUILD_FILES
+from buildkit.workflows.foreign_units import remember
 from buildkit.workflows.outdating import Outdating
 
 
@@ -51,34 +46,6 @@ class Result:
 def is_trial(event: dict[str, Any]) -> bool:
     """A build script's probe for a flag, which may well fail."""
     return in_build_script(event["tree"]) and is_generated(event["source"])
-
-
-def _execute(words: list[str], environment: dict[str, str], quiet_stdout: bool) -> int:
-    child: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
-
-    def forward(number: int, _: object) -> None:
-        if child is None:
-            early.append(number)
-        elif number != signal.SIGINT or not os.isatty(0):  # A terminal has told the child itself.
-            child.send_signal(number)
-
-    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    heeded = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]
-    handlers = {number: signal.signal(number, forward) for number in heeded}
-    try:
-        stdout = sys.stderr if quiet_stdout else None
-        child = subprocess.Popen(words, env=environment, stdout=stdout, close_fds=False)
-        for number in early:
-            child.send_signal(number)
-        status = child.wait()
-    except OSError as error:
-        fix = "check the command after `buildkit run --`"
-        raise UsageError(f"cannot run {words[0]}", error.strerror or "", fix) from None
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    return status if status >= 0 else 128 - status
 
 
 class Run:
@@ -147,7 +114,7 @@ class Run:
             self._started = modified(log)
             try:
                 outdating.apply()
-                status = _execute(invocation.words, environment, quiet_stdout)
+                status = execute(invocation.words, environment, quiet_stdout)
             finally:
                 outdating.restore_dates()
             self.events = list(read_events(log))
@@ -161,7 +128,7 @@ class Run:
                 self._check(judge, finals, result)
         project.digests.save()
         if status == 0 and finals and not any(each.severity == ERROR for each in result.findings):
-            self._remember(journal, outdating.stale_steps.keys() - redone)
+            remember(project, journal, outdating.stale_steps.keys() - redone, invocation.words)
         return result
 
     def _note_steps(self, journal: Journal) -> list[str]:
@@ -195,6 +162,9 @@ class Run:
         runs = {
             u.out: u.trigger for t in survey.targets.values() for u in t.units if u.is_script_run
         }
+        steering = functools.cache(
+            lambda plan: self.invocation.steering(plan.files if plan else ())
+        )
         for path in redone:
             step, item = journal.steps[path], survey.items.get(path)
             plan = item.build.plan if item else None
@@ -203,7 +173,7 @@ class Run:
             )
             if item and plan:
                 step["recipe"] = item.rule.recipe if item.rule and item.rule.is_readable else []
-            files = [*self.invocation.scripts, *(plan.files if plan else ())]
+            files = steering(plan)
             if step["tree"] not in runs and not (plan and plan.source):
                 step["build_files"] = {p: self.project.digests.file(p) or "" for p in files}
         for path in outdating.stale_steps.keys() - redone:
@@ -231,27 +201,6 @@ class Run:
             tree = judge.survey.cmake_tree(plan, self.project.root)
             if not tree.behind:
                 journal.trees[plan.folder] = tree.facts
-
-    def _remember(self, journal: Journal, left_stale: set[str]) -> None:
-        """Tells the hook what the build has read, its own files and the folders it lists too."""
-        now = Snapshot(Layout(self.project.root), self.project.digests)
-        steps = {path: step for path, step in journal.steps.items() if path not in left_stale}
-        read = {step["source"]: step["sources"] for step in steps.values() if step["source"]}
-        files = {p: digest for step in steps.values() for p, digest in step["build_files"].items()}
-        own = {
-            f"file:{now.layout.name(p)}": d for p, d in files.items() if d == now.digests.file(p)
-        }
-        cmake = merge(
-            facts for facts in journal.trees.values() if not cmake_inputs.reasons(facts, now)
-        )
-        own.update(
-            (f"file:{name}", digest) for name, digest in named(cmake, "file").items() if digest
-        )
-        if any(map(finds_own_sources, files)) or any(map(cmake_inputs.is_glob, cmake)):
-            folders = {os.path.dirname(name) or "." for name in read if is_in_project(name)}
-            own.update((f"list:{folder}", now.value(f"list:{folder}")) for folder in folders)
-        command = shlex.join(["buildkit", "run", "--", *self.invocation.words])
-        seen.remember(self.project, {**read, BUILD_FILES: own}, command)
 
     def _result(self, status: int, redone: list[str], outdating: Outdating) -> Result:
         sources = [

@@ -1,11 +1,9 @@
-"""Says what a build would do and why, and what a file reaches. It changes no build."""
+"""Says what a build would do and why. It changes no build."""
 
 from __future__ import annotations
 
 import os
-import shlex
 import tempfile
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -15,14 +13,15 @@ from buildkit.doctor.judge import Judge
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.driver import Build
 from buildkit.drivers.reporter import Reporter
-from buildkit.errors import BuildFailed, BuildkitError
+from buildkit.errors import BuildFailed
 from buildkit.freshness.records import known_build
 from buildkit.freshness.seen import History, step_label
-from buildkit.inputs.facts import Facts, Reason, Snapshot, named, without_generated
-from buildkit.inputs.layout import Layout, is_generated, is_in_project
+from buildkit.inputs.facts import Reason, Snapshot, named, without_generated
+from buildkit.inputs.layout import Layout, is_generated
 from buildkit.inputs.settings import Options, Request
 from buildkit.store.projects import Project, Record
-from buildkit.workflows.foreign_units import BUILD_FILES, foreign_units, is_foreign
+from buildkit.workflows.flag_changes import describe_flags, request_changes
+from buildkit.workflows.foreign_units import foreign_units, is_foreign
 
 if TYPE_CHECKING:
     from buildkit.documents import Document
@@ -34,40 +33,6 @@ def or_last(project: Project, options: Options) -> Options:
     if last is None or options.profile or options.archs or options.defines:
         return options
     return Options(options.targets, last.profile, last.archs, last.defines)
-
-
-def request_changes(old: Document, new: Document) -> list[str]:
-    def flat(request: Document) -> dict[str, str]:
-        values = {name.replace("_", " "): request[name] for name in ("profile", "build_type")}
-        values |= {"source": request["source"], "--arch": ",".join(request["archs"]) or None}
-        values |= {f"-D {name}": value for name, value in request["defines"].items()}
-        return {name: value for name, value in values.items() if value is not None}
-
-    before, after = flat(old), flat(new)
-    return [
-        f"{name}: {before.get(name, '(not given)')} -> {after.get(name, '(not given)')}"
-        for name in {**before, **after}
-        if before.get(name) != after.get(name)
-    ]
-
-
-def flag_changes(old: str, new: str) -> tuple[list[str], list[str]]:
-    """The words that a shell command lost and gained. Two empty lists may be a new order."""
-
-    def words(command: str) -> Counter[str]:
-        try:
-            return Counter(shlex.split(command))
-        except ValueError:
-            return Counter(command.split())
-
-    before, after = words(old), words(new)
-    return list(before - after), list(after - before)
-
-
-def describe_flags(old: str, new: str) -> str:
-    lost, gained = flag_changes(old, new)
-    parts = [f"{verb} {' '.join(w)}" for verb, w in (("loses", lost), ("gains", gained)) if w]
-    return " and ".join(parts) or "has its flags in another order"
 
 
 @dataclass
@@ -195,70 +160,3 @@ class _Forecaster:
                 source = layout.name(unit.sources[0]) if unit and unit.sources else ""
                 new = {"kind": edges.kind_of(edge), "source": source, "output": output}
                 self._add({**new, "outputs": [output]}, [Reason("added", output, "it is new")])
-
-
-@dataclass
-class Reach:
-    file: str
-    is_input: bool = False
-    units: list[str] = field(default_factory=list)
-    steps: list[str] = field(default_factory=list)  # Other steps that read it, such as CMake.
-    artifacts: list[str] = field(default_factory=list)
-    changed: bool = False  # Since the latest build that read it.
-    copies: list[str] = field(default_factory=list)  # Inputs with its name or its content.
-
-
-def reach(project: Project, file: str) -> Reach:
-    current = History(project).current()
-    if not current:
-        subject = f"cannot say what {file} reaches"
-        raise BuildkitError(subject, "nothing has been built here", "run `buildkit build` first")
-    real, digest = os.path.realpath(file), project.digests.file(os.path.abspath(file))
-    result = Reach(Layout(project.root).name(os.path.abspath(file)))
-    for seen in reversed(current):
-        profile = seen.document["request"]["profile"] if seen.is_build else None
-        layout = project.layout(profile) if profile else Layout(project.root)
-        inputs = named({**seen.document.get("system", {}), **seen.sources}, "file")
-        record = Record(project.store, seen.path, seen.document) if seen.is_build else None
-        steps = (record.steps() if record else None) or []
-        inputs |= {n: d for step in steps for n, d in named(step["sources"], "file").items()}
-        spellings = {name for name in inputs if os.path.realpath(layout.path(name)) == real}
-        leaf = os.path.basename(file)
-        result.copies += [
-            name
-            for name, value in inputs.items()
-            if os.path.basename(name) == leaf or (value == digest and os.path.getsize(real))
-        ]
-        if spellings:
-            result.is_input = True
-            result.changed = any(inputs[name] != digest for name in spellings)
-            if record and steps:
-                _follow(record, steps, spellings, result)
-            else:
-                readers = [label for label, read in seen.steps() if _reads(read, spellings)]
-                result.steps += [label for label in readers if label in ("CMake", BUILD_FILES)]
-                result.units += [label for label in readers if label not in result.steps]
-    for names in (result.units, result.steps, result.artifacts):
-        names[:] = sorted(set(names))
-    copies = sorted(set(result.copies), key=lambda name: (not is_in_project(name), name))
-    result.copies = [] if result.is_input else copies
-    return result
-
-
-def _reads(facts: Facts, names: set[str]) -> bool:
-    return any(f"file:{name}" in facts for name in names)
-
-
-def _follow(record: Record, steps: list[Document], spellings: set[str], result: Reach) -> None:
-    reached, touched = set(), set(spellings)
-    for index, step in enumerate(steps):
-        system = record.store.get_table(step["system"]) or {}
-        directly = _reads(step["sources"], spellings) or _reads(system, spellings)
-        if directly or not touched.isdisjoint(named(step["sources"], "file")):
-            reached.add(index)
-            touched.update(step["outputs"])
-            if step["kind"] == "compile":
-                result.units.append(step_label(step))
-            elif directly:
-                result.steps.append(step_label(step))
-    result.artifacts += [m["target"] for m in record.manifests if reached & set(m["steps"])]

@@ -175,12 +175,13 @@ def test_why_and_the_hook_see_what_doctor_sees(app):
 
 
 @pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
-def test_a_build_script_that_lists_a_folder(app):
+def test_a_build_script_that_lists_a_folder_and_reads_a_file(app):
     script = """
     fn main() {
         println!("cargo:rerun-if-changed=c/value.c");
-        let line = "cd $OUT_DIR; for f in $OLDPWD/c/*.c; do cc -c $f; done; ar rcs libv.a *.o";
-        std::process::Command::new("sh").args(["-ec", line]).status().unwrap();
+        let flags = std::fs::read_to_string("flags.txt").unwrap();
+        let line = "cd $OUT_DIR; for f in $OLDPWD/c/*.c; do cc $0 -c $f; done; ar rcs libv.a *.o";
+        std::process::Command::new("sh").args(["-ec", line, &flags]).status().unwrap();
         println!("cargo:rustc-link-search={}", std::env::var("OUT_DIR").unwrap());
         println!("cargo:rustc-link-lib=static:+whole-archive=v");
     }"""
@@ -189,7 +190,8 @@ def test_a_build_script_that_lists_a_folder(app):
         {
             "Cargo.toml": '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n',
             "build.rs": script,
-            "c/value.c": "int extra;\nint value(void) { return 1 + extra; }\n",
+            "c/value.c": "int extra;\nint value(void) { return VALUE + extra; }\n",
+            "flags.txt": "-DVALUE=1",
             "src/main.rs": 'extern "C" { fn value() -> i32; }\n'
             'fn main() { print!("{}", unsafe { value() }); }\n',
         }
@@ -201,3 +203,30 @@ def test_a_build_script_that_lists_a_folder(app):
     assert app.call("target/debug/app").stdout == "11"
     app.write({".cargo/config.toml": '[env]\nCFLAGS = "-O1"\n'})
     assert "fresh" not in states(app, "target/debug/app")
+    run(app, "cargo", "build", "-q")
+    app.edit("flags.txt", "1", "2")
+    assert "fresh" not in states(app, "target/debug/app")
+    run(app, "cargo", "build", "-q")
+    assert app.call("target/debug/app").stdout == "12"
+
+
+def test_files_that_an_unreadable_rule_takes_its_flags_from(app):
+    rules = "-include local.mk\napp: src/main.c\n\tcc -DVALUE=$(shell cat number)$(MORE) $< -o $@\n"
+    app.write({"Makefile": rules, "number": "1"})
+    run(app, "make")
+    for name, text, printed in [("number", "2", "2"), ("local.mk", "MORE = 3\n", "23")]:
+        app.write({name: text})
+        assert "unknown app" in (report := said(app)) and name in report
+        run(app, "make")
+        assert app.call("./app").stdout == printed
+
+
+def test_an_object_that_has_left_an_archives_rule(app):
+    rules = "app: lib.a\n\tcc src/main.c -Wl,--whole-archive $< -Wl,--no-whole-archive -o $@\n"
+    rules += "lib.a: a.o extra.o\n\tar rcs $@ $^\n%.o: %.c\n\tcc -c $<\n"
+    app.write({"Makefile": rules, "a.c": "int a;\n", "extra.c": EXTRA})
+    run(app, "make")
+    app.edit("Makefile", "a.o extra.o", "a.o")
+    assert states(app) == {"stale"} and "extra.c" in said(app)
+    run(app, "make")
+    assert app.call("./app").stdout == "1"

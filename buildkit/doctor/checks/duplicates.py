@@ -10,6 +10,7 @@ from buildkit.binary.symbols import Symbols
 from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import ARCHIVE, Item, shown
+from buildkit.doctor.text import some
 
 _Owners = dict[str, Symbols]
 
@@ -51,7 +52,7 @@ def _clash(program: Item | None, pair: list[tuple[Item, _Owners]], names: list[s
     ]
     fix = f"link only one of {first} and {second}, or rename the symbols in one"
     if not differing:
-        message = f"{first} and {second} hold identical copies of {_some(names)}"
+        message = f"{first} and {second} hold identical copies of {some(names, 4)}"
         return Finding("duplicate-symbol", NOTE, path, message, fix)
     table = program.symbols[0] if program else None
     used = [n for n in differing if table is None or table.is_stripped or n in table.defined]
@@ -65,12 +66,8 @@ def _clash(program: Item | None, pair: list[tuple[Item, _Owners]], names: list[s
         outcome = f"the one from {first} wins, going by the order of the link"
     else:
         outcome = "the program uses neither yet"
-    message = f"{first} and {second} define {_some(used or differing)} differently; {outcome}"
+    message = f"{first} and {second} define {some(used or differing, 4)} differently; {outcome}"
     return Finding("duplicate-symbol", ERROR if used else WARNING, path, message, fix)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
 
 
 def check(judge: Judge) -> Iterator[Finding]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from buildkit.doctor.findings import ERROR, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.drivers.foreign.files import text_of
 from buildkit.errors import UsageError
+from buildkit.inputs.foreign_files import text_of
 from buildkit.inputs.toolchain import Toolchain
 
 _BUILD_FILES = ("build.rs", "Makefile", "CMakeLists.txt", "setup.py", "pyproject.toml")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from buildkit.doctor.findings import WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item, shown
+from buildkit.doctor.text import some
 from buildkit.inputs.layout import is_within
 
 
@@ -31,8 +32,9 @@ def check(judge: Judge) -> Iterator[Finding]:
         # One program without kernels is normal beside another that has them.
         if files and not any(reaches_cuda(judge, item) for item in programs):
             first = max(programs, key=lambda item: (item.is_named, item.date))
-            others = f" and {len(files) - 1} more" if files[1:] else ""
-            message = f"the project has {shown(files[0])}{others}, but this holds no CUDA code"
+            message = (
+                f"the project has {some([*map(shown, files)], 1)}, but this holds no CUDA code"
+            )
             fix = "build with CUDA turned on; `buildkit run --require-cuda` insists on it"
             rest = [f"nor does {shown(each.path)}" for each in programs if each is not first]
             if (

@@ -13,9 +13,10 @@ from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import shell, shown
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import C_FAMILY, files_under, modified, text_of
 from buildkit.inputs.digests import Digests
+from buildkit.inputs.foreign_files import files_under, modified, text_of
 from buildkit.inputs.layout import is_within
+from buildkit.inputs.suffixes import C_FAMILY
 
 
 def _toml(path: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from buildkit.doctor.findings import ERROR, WARNING, Finding
 from buildkit.doctor.judge import Judge, evidence
 from buildkit.doctor.model import Item, shown
+from buildkit.doctor.text import some
 from buildkit.drivers.foreign.plans import Plan
 from buildkit.inputs.layout import is_within
 
@@ -62,18 +63,14 @@ def check(judge: Judge) -> Iterator[Finding]:
     for owner, paths in missed.items():
         ordered = sorted(paths, key=lambda path: (not paths[path], path))
         names = [shown(path) + (" (changed)" if paths[path] else "") for path in ordered]
-        listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
         first = os.path.relpath(ordered[0], os.path.dirname(owner))
         if owner.endswith(".rs"):
             tool, fix = "cargo", f"print cargo:rerun-if-changed={os.path.dirname(first) or first}"
         elif owner.endswith(".ninja"):
             tool, fix = "Ninja", "give the rule a depfile"
         else:
-            tool, fix = (
-                "make",
-                f"make {first} a prerequisite",
-            )
-        message = f"it does not name {listed}, so {tool} misses edits there"
+            tool, fix = "make", f"make {first} a prerequisite"
+        message = f"it does not name {some(names, 5)}, so {tool} misses edits there"
         fix += ", or always build with `buildkit run`"
         severity = ERROR if any(paths.values()) else WARNING
         yield Finding("unwatched-input", severity, owner, message, fix, names if names[5:] else [])

@@ -11,9 +11,10 @@ from buildkit.compile import depfiles
 from buildkit.doctor.model import Build, Item, shown
 from buildkit.doctor.survey import Survey, project_root
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import DEVICE_CODE, looks_native, names_in, text_of
 from buildkit.inputs.facts import Reason
+from buildkit.inputs.foreign_files import looks_native, names_in, text_of
 from buildkit.inputs.layout import is_within
+from buildkit.inputs.suffixes import DEVICE_CODE
 
 
 def _workspace_of(folder: str, asked_from: str) -> str:

@@ -11,9 +11,10 @@ from buildkit.doctor.places import cargo_target, python, wheel
 from buildkit.doctor.sources import NEVER_ENTERED
 from buildkit.doctor.survey import Survey, project_root
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import UNITS, looks_native, names_in
 from buildkit.drivers.foreign.plans import Plan, link_inputs
+from buildkit.inputs.foreign_files import looks_native, names_in
 from buildkit.inputs.layout import Layout, is_within
+from buildkit.inputs.suffixes import UNITS
 
 _CMAKES_OWN = re.compile(r"/CMakeFiles/(?:\d+\.\d+[^/]*|CMakeScratch|CMakeTmp|_CMakeLTOTest.*)$")
 

@@ -9,6 +9,8 @@ from buildkit.doctor.survey import project_root
 from buildkit.inputs.cmake_inputs import cmake_source
 from buildkit.inputs.layout import is_in_project
 
+PROJECT_MARKS = {".git", "Cargo.toml", "CMakeLists.txt", "Makefile", "pyproject.toml", "setup.py"}
+
 
 def _with_parents(folder: str) -> list[str]:
     return [folder, *_with_parents(os.path.dirname(folder))] if folder != "/" else []
@@ -21,9 +23,8 @@ def root_of(read_from: str, *near: str) -> str:
     binary = read_if_binary(read_from)
     names = [u.source for u in binary.units if is_in_project(u.source)] if binary else []
     if not names:
-        marks = (".git", "Cargo.toml", "CMakeLists.txt", "Makefile", "pyproject.toml", "setup.py")
         above = (folder for start in near for folder in _with_parents(project_root(start))[:3])
-        marked = (f for f in above if any(os.path.exists(f"{f}/{mark}") for mark in marks))
+        marked = (f for f in above if any(os.path.exists(f"{f}/{mark}") for mark in PROJECT_MARKS))
         return likely[0] if any(configured) else next(marked, likely[0])
     candidates = [*likely, *(folder for start in near for folder in _with_parents(start))]
     return max(candidates, key=lambda root: sum(os.path.exists(f"{root}/{n}") for n in names[:200]))

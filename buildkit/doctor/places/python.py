@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from buildkit import documents
 from buildkit.doctor.model import Build, Item, shown
 from buildkit.doctor.survey import Survey, project_root
-from buildkit.drivers.foreign.files import looks_native, names_in, text_of
+from buildkit.inputs.foreign_files import looks_native, names_in, text_of
 from buildkit.inputs.layout import is_within
 
 

@@ -16,18 +16,12 @@ from functools import cached_property
 
 from buildkit import documents
 from buildkit.compile import depfiles
-from buildkit.drivers.foreign.files import (
-    C_FAMILY,
-    DEVICE_CODE,
-    files_under,
-    names_in,
-    text_of,
-    touched,
-)
 from buildkit.inputs.cmake_inputs import Tree, cmake_source
 from buildkit.inputs.digests import Digests
 from buildkit.inputs.facts import Snapshot
+from buildkit.inputs.foreign_files import files_read_by, files_under, names_in, text_of, touched
 from buildkit.inputs.layout import Layout, is_within
+from buildkit.inputs.suffixes import C_FAMILY, DEVICE_CODE
 
 CONFIG = ".cargo/config.toml"
 _DIRECTIVE = re.compile(r"^cargo::?(rustc-link-[\w-]+)=(.*)$", re.MULTILINE)
@@ -213,10 +207,14 @@ class Unit:
         return self.is_script_run and any(path.endswith(DEVICE_CODE) for path in self.products)
 
     @property
-    def _settings(self) -> list[str]:
-        """cargo's, which can give a script variables, and those of a CMake that the script ran."""
+    def _unwatched(self) -> list[str]:
+        """What a script reads unwatched: files that it names, cargo's settings, CMake's files."""
         now, tree = Snapshot(Layout(self.target.root), Digests()), f"{self.out}/build"
         files = Tree(tree, now).files if cmake_source(tree) else []
+        files = [
+            *files,
+            *(p for s in self.sources for p in files_read_by(s, self.package_folder or "")),
+        ]
         return [*files, *filter(os.path.isfile, [f"{self.target.root}/{CONFIG}"])]
 
     @cached_property
@@ -224,7 +222,7 @@ class Unit:
         """The files that decide this unit and that no compiler of ours reads."""
         if self.is_downloaded:
             return []
-        watched = [*self.watched_files, *self._settings] if self.is_script_run else []
+        watched = [*self.watched_files, *self._unwatched] if self.is_script_run else []
         files = [*self.sources, *(p for p in watched if not p.endswith((*C_FAMILY, ".md")))]
         return [path for path in files if not is_within(path, self.target.folder)]
 

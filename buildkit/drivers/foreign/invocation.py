@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Mapping
 
 from buildkit import documents
-from buildkit.drivers.foreign.files import text_of
 from buildkit.drivers.foreign.plans import Plan
 from buildkit.inputs.environment import is_tracked
+from buildkit.inputs.foreign_files import files_read_by, text_of
 
 FLAG_VARIABLE = re.compile(r"FLAGS|ARCH|GENCODE|COMPUTE_CAP|^NVCC|^C(?:C|XX|PATH)$|INCLUDE_PATH")
 _FOLDER_OPTION = re.compile(r"\0(?:-C|--directory|--build|--manifest-path)[\0=]?([^\0]+)")
@@ -67,9 +67,14 @@ class Invocation:
         paths = {*map(os.path.abspath, named), *(f"{self.folder}/{leaf}" for leaf in leaves)}
         return sorted(filter(os.path.isfile, paths))
 
+    def steering(self, build_files: Iterable[str]) -> list[str]:
+        """`build_files` and its own scripts, with the files that they seem to read."""
+        paths = {*build_files, *self.scripts}
+        return sorted(paths.union(*(files_read_by(p, os.path.dirname(p)) for p in paths)))
+
     def request(self, build_files: Iterable[str]) -> str:
         """A digest of the command, the build files and the variables that those may read."""
-        paths = {*build_files, *self.scripts, f"{self.folder}/setup.py"}
+        paths = {*self.steering(build_files), f"{self.folder}/setup.py"}
         text = "\0".join(map(text_of, sorted(paths)))
         mentioned = set(re.findall(r"\w+", text))
         variables = {

@@ -11,7 +11,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from buildkit.drivers.foreign.files import text_of
+from buildkit.inputs.foreign_files import text_of
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
 OPAQUE = "\x01"

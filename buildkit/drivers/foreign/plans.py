@@ -15,10 +15,10 @@ from buildkit import documents
 from buildkit.compile import depfiles
 from buildkit.drivers.cmake import graph
 from buildkit.drivers.foreign import makefile
-from buildkit.drivers.foreign.files import text_of
 from buildkit.drivers.foreign.makefile import OPAQUE, Makefile
 from buildkit.errors import BuildkitError
 from buildkit.inputs.cmake_inputs import cmake_source
+from buildkit.inputs.foreign_files import text_of
 
 
 @dataclass

@@ -18,10 +18,11 @@ from buildkit.binary import elf, notes, objects
 from buildkit.binary.contents import read_if_binary
 from buildkit.compile import linking
 from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.files import DEVICE_CODE, text_of, touched
 from buildkit.drivers.foreign.journal import Journal, read_events
 from buildkit.inputs.facts import named
+from buildkit.inputs.foreign_files import text_of, touched
 from buildkit.inputs.layout import Layout, hide_home, is_generated, is_within
+from buildkit.inputs.suffixes import DEVICE_CODE
 from buildkit.store.projects import Project
 
 

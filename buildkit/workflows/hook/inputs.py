@@ -13,9 +13,9 @@ from buildkit.freshness.seen import History, Seen
 from buildkit.inputs import settings
 from buildkit.inputs.facts import Snapshot, named
 from buildkit.inputs.layout import Layout, is_within
+from buildkit.inputs.suffixes import NATIVE, UNITS
 from buildkit.store.projects import Project
 from buildkit.workflows.hook.index import Index
-from buildkit.workflows.native_files import NATIVE, SOURCES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class StagedInputs:
             missed = latest.sources.get("absent:" + ("/".join(parts[:at]) or "."), "")
             if part in missed.split("/") and (part == leaf or name.endswith(NATIVE)):
                 return "is new, where the latest build looked for it in vain"
-        if name.endswith(SOURCES) and listing in latest.sources:
+        if name.endswith(UNITS) and listing in latest.sources:
             now = Snapshot(self.layout, self.project.digests)
             if not now.holds({listing: latest.sources[listing]}):
                 return "is new, in a folder that the build lists"

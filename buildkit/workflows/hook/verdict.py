@@ -9,13 +9,13 @@ from buildkit import documents
 from buildkit.errors import BuildkitError, exit_status, printable
 from buildkit.inputs import settings
 from buildkit.inputs.layout import is_within
+from buildkit.inputs.suffixes import NATIVE
 from buildkit.store import projects
 from buildkit.store.projects import Project
 from buildkit.store.store import Store
 from buildkit.workflows.hook.index import Index
 from buildkit.workflows.hook.inputs import Objection, StagedInputs
 from buildkit.workflows.hook.products import added_products
-from buildkit.workflows.native_files import NATIVE
 
 _MOST_LISTED = 20
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from buildkit.inputs.facts import CHANGING, Facts, Reason, Snapshot, named
 from buildkit.inputs.layout import Layout, is_within
 from buildkit.inputs.own_files import own_files
+from buildkit.inputs.suffixes import NATIVE
 from buildkit.store.projects import Project, Record
-from buildkit.workflows.native_files import NATIVE
 
 _NEVER_INPUTS = re.compile(
     r"/(?:\.git|\.buildkit|__pycache__)(?:/|$)|/(?:4913|\.#[^/]*|#[^/]*#)$|(?:~|\.sw[a-px])$"
