@@ -1,0 +1,74 @@
+"""The import contracts in pyproject.toml, and what the paths that start often may load."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+START_UP = (
+    "buildkit.__main__",
+    "buildkit.cli._known_build",
+    "buildkit.api",
+    "buildkit.compile.launcher",
+    "buildkit.compile.execution",
+    "buildkit.inputs.cmake_inputs",
+    "buildkit.drivers.foreign.intercepted",
+    "buildkit.drivers.foreign.rust_link",
+    "buildkit.workflows.hook.verdict",
+)
+
+
+def python(folder, code):
+    return subprocess.run([sys.executable, "-Bc", code], cwd=folder, capture_output=True, text=True)
+
+
+def contracts(folder):
+    code = "from importlinter.cli import lint_imports; exit(lint_imports(no_cache=True))"
+    return python(folder, code)
+
+
+def third_party_at_start_up(folder):
+    """These run in pip's isolated builds and in git hooks, where nothing else is installed."""
+    code = f"import sys; before = set(sys.modules); import {', '.join(START_UP)}\n"
+    done = python(folder, code + "print(*sys.modules.keys() - before)")
+    assert done.returncode == 0, done.stderr
+    loaded = {name.partition(".")[0] for name in done.stdout.split()}
+    return loaded - sys.stdlib_module_names - {"buildkit"}
+
+
+def test_the_contracts_hold():
+    done = contracts(ROOT)
+    assert done.returncode == 0 and "3 kept" in done.stdout, done.stdout + done.stderr
+
+
+def test_start_up_needs_only_the_standard_library():
+    assert third_party_at_start_up(ROOT) == set()
+
+
+@pytest.fixture
+def copy(tmp_path):
+    for name in ("buildkit", "prover"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    return tmp_path
+
+
+def append(path, text):
+    path.write_text(path.read_text() + text + "\n")
+
+
+def test_each_contract_can_fail(copy):
+    append(copy / "buildkit/binary/ar.py", "def later():\n    from buildkit.store import units")
+    append(copy / "prover/__main__.py", "from buildkit.errors import printable")
+    append(copy / "buildkit/cli/gc.py", "import prover")
+    done = contracts(copy)
+    assert done.returncode == 1 and "0 kept, 3 broken" in done.stdout, done.stdout + done.stderr
+    assert "buildkit.binary.ar -> buildkit.store.units" in done.stdout
+
+
+def test_click_at_start_up_is_seen(copy):
+    append(copy / "buildkit/documents.py", "import click")
+    assert "click" in third_party_at_start_up(copy)
