@@ -63,6 +63,7 @@ def save_by_rename(path, text):
 
 def test_watch_follows_every_kind_of_change_and_nothing_else(hello, watch):
     outside = hello.root.parent / "sdk"
+    hello = hello.clone("mon dépôt")
     hello.write({"../sdk/far.h": "#define FAR 30\n"})
     with open(hello.root / "CMakeLists.txt", "a") as file:
         file.write(f"target_include_directories(app PRIVATE {outside})\n")

@@ -1,0 +1,91 @@
+"""The commands, options and links on the pages about doctor, run, the daily loop and sharing."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import click
+import pytest
+import yaml
+
+from buildkit.cli._group import group
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = "adopting comparing cupy daily-loop doctor export git-hook regression-hunt shared-cache"
+
+
+def blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (DOCS / f"{page}.md").read_text())
+
+
+def block(page, holding):
+    (found,) = [each for each in blocks(page, "sh") if holding in each]
+    return found
+
+
+@pytest.mark.parametrize("page", PAGES.split())
+def test_commands_options_and_links_exist(page):
+    text, context = (DOCS / f"{page}.md").read_text(), click.Context(group)
+    code = re.findall(r"(?s)```.*?```|`[^`]+`", text)
+    for name, rest in re.findall(
+        r"(?m)(?:^|`|\$ |\()buildkit ([a-z]+)([^`\n#)]*)", "\n".join(code)
+    ):
+        command = group.get_command(context, name)  # Raises if there is none.
+        commands = [command, *getattr(command, "commands", {}).values()]
+        known = {option for each in commands for p in each.params for option in p.opts}
+        assert set(re.findall(r"--[a-z-]+", rest.partition(" -- ")[0])) <= known, name + rest
+    for target, _, anchor in (e.partition("#") for e in re.findall(r"\]\((?!http)(.*?)\)", text)):
+        linked = (DOCS / (target or f"{page}.md")).read_text()
+        titles = re.findall(r"(?m)^#+ (.*)", linked.lower())
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+@pytest.fixture
+def awkward(hello):
+    """A project, a store and a remote in folders with spaces and accents."""
+    top = hello.root.parent
+    project = hello.clone("mon dépôt", top / "mon dépôt à part")
+    project.write(
+        {"../bin/buildkit": f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m buildkit "$@"\n'}
+    )
+    project.env["PATH"] = f"{top}/bin:{os.path.dirname(sys.executable)}:{project.env['PATH']}"
+    return project
+
+
+def test_the_keys_the_ci_recipe_and_the_laptop(awkward):
+    awkward.call("sh", "-ec", block("shared-cache", "openssl"))
+    (job,) = yaml.safe_load(blocks("shared-cache", "yaml")[0])["jobs"].values()
+    install, build = job["steps"][-2:]
+    assert re.search(r'install "buildkit-cuda\[remote\] @ git\+', install["run"])
+    remote = (awkward.root.parent / "caché partagé").as_uri()
+    secrets = {"BUILDKIT_REMOTE": remote, "BUILDKIT_REMOTE_READONLY": "false"}
+    secrets["BUILDKIT_SIGNING_KEY"] = (awkward.root / "ci.key").read_text()
+    assert secrets.keys() <= build["env"].keys()
+    plain = {name: value for name, value in build["env"].items() if "${{" not in value}
+    assert "compiled 2" in awkward.call("sh", "-ec", build["run"], env=plain | secrets).stdout
+    laptop = awkward.clone("portable", awkward.root.parent / "autre")
+    script = block("shared-cache", "$PWD/ci.pub").replace("s3://my-bucket/buildkit", remote)
+    assert "compiled 0" in laptop.call("sh", "-ec", script).stdout
+
+
+def test_export_import_doctor_and_the_hook(awkward):
+    awkward.call("sh", "-ec", "git init -q; git add .; buildkit hook install; buildkit build")
+    assert awkward.call("sh", "-ec", block("export", "app.buildkit")).stdout.endswith("\n1\n")
+    assert [each["state"] for each in awkward.json("doctor")["libraries"]] == ["fresh"]
+    awkward.call(".git/hooks/pre-commit")
+    awkward.edit("b/value.h", "1", "2")
+    awkward.call("git", "add", "--renormalize", "b")
+    assert "b/value.h is staged" in awkward.call(".git/hooks/pre-commit", status=1).stderr
+
+
+def test_the_launcher_and_run_in_a_cmake_tree(awkward):
+    script = block("adopting", "CMAKE_PROJECT_INCLUDE") + "cmake --build build"
+    awkward.call("sh", "-ec", script)
+    assert [each["state"] for each in awkward.json("doctor")["libraries"]] == ["fresh"]
+    awkward.edit("b/value.h", "1", "2")
+    fix = awkward.json("doctor", status=1)["findings"][0]["fix"]
+    assert fix in block("adopting", "--require-cuda").splitlines()
+    awkward.call("sh", "-ec", fix)
+    assert awkward.call("build/app").stdout == "2\n"
