@@ -72,7 +72,12 @@ def exit_status(action: Callable[[], int], prefix: str = "") -> int:
     except BrokenPipeError:
         sys.stdout = None  # Python would otherwise complain again when it flushes at exit.
         return 141
-    except (BuildkitError, OSError) as raised:
-        error = from_os_error(raised) if isinstance(raised, OSError) else raised
-        print(f"{prefix}error: {printable(str(error))}", file=sys.stderr)
-        return error.status
+    except BuildkitError as raised:
+        error = raised
+    except OSError as raised:
+        error = from_os_error(raised)
+    except UnicodeEncodeError as raised:
+        cause = f"the encoding in use, {raised.encoding}, does not have all of its characters"
+        error = UsageError(f"cannot use {raised.object[:200]!a}", cause, "set PYTHONUTF8=1")
+    print(f"{prefix}error: {printable(str(error))}", file=sys.stderr)
+    return error.status

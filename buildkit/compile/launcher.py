@@ -106,7 +106,7 @@ def launch(argv: list[str]) -> int:
     sys.stdout.buffer.write(os.fsencode(step.event.stdout))
     sys.stderr.buffer.write(os.fsencode(step.event.stderr))
     for path in project.store.damage:
-        print(f"buildkit: {path} was damaged, and has been made again", file=sys.stderr)
+        _remark(f"{path} was damaged, and has been made again")
     if events := os.environ.get("BUILDKIT_EVENTS"):
         _log_event(events, step, layout)
     return step.event.status

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import os
 
 from buildkit import documents
 from buildkit.binary import elf, notes, objects
 from buildkit.inputs.environment import NOT_IN_STAMPS
 from buildkit.inputs.facts import Facts, named
-from buildkit.inputs.layout import hide_home, is_generated
+from buildkit.inputs.layout import hide_home, hide_home_in, is_generated
 from buildkit.inputs.observe import Observation
 
 
@@ -63,7 +62,7 @@ def describe(
         "system_files": _by_folder(system_files),
         "configure": configure,
         "tools": {hide_home(name): digest for name, digest in seen.programs.items()},
-        "unknown": [why.replace(os.path.expanduser("~/"), "~/") for why in seen.inputs.doubts],
+        "unknown": list(map(hide_home_in, seen.inputs.doubts)),
     }
     variables = {k: v for k, v in named(system, "env").items() if v and k not in NOT_IN_STAMPS}
     digest = documents.digest_value([stamp, variables, named(system, "host")])

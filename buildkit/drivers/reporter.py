@@ -192,7 +192,7 @@ class Progress(Reporter):
         count = f"[{self.done}/{self.total}] " if self.total else ""
         line = count + ", ".join(self.running.values()) if self.running else ""
         width = os.get_terminal_size(self.stream.fileno()).columns or 80
-        self.stream.write("\r\x1b[K" + printable(line)[: width - 1])
+        self.stream.write("\r\x1b[K" + printable(line.replace("\n", " "))[: width - 1])
         self.stream.flush()
 
 

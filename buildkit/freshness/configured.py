@@ -1,24 +1,30 @@
-"""What CMake read for a work tree's last build: the evidence that is left if the store is lost."""
+"""What a work tree's last build read that no stamp lists: the evidence left if the store is lost.
+
+configured = {cmake: facts, binaries: {fingerprint: facts of its generators and other commands}}
+"""
 
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from buildkit import documents
-from buildkit.inputs.facts import Facts
+from buildkit.binary.notes import Stamp
+from buildkit.inputs.facts import Facts, merge
 from buildkit.inputs.layout import STATE, TREES
 
 
-def note(tree: str, fingerprints: list[str], sources: Facts) -> None:
-    document = {"fingerprints": fingerprints, "sources": sources}
-    documents.write_cache(f"{tree}/{STATE}/configured", document)
+def note(tree: str, cmake: Facts, binaries: dict[str, Facts]) -> None:
+    documents.write_cache(f"{tree}/{STATE}/configured", {"cmake": cmake, "binaries": binaries})
 
 
 def noted(root: str, fingerprint: str) -> Facts | None:
     """None if no work tree's last build made a binary with this fingerprint."""
-    try:
-        profiles = sorted(os.listdir(f"{root}/{TREES}"))
-    except OSError:
-        return None
-    notes = (documents.read_cache(f"{root}/{TREES}/{name}/{STATE}/configured") for name in profiles)
-    return next((n["sources"] for n in notes if fingerprint in n.get("fingerprints", ())), None)
+    trees = f"{root}/{TREES}"
+    for profile in sorted(os.listdir(trees)) if os.access(trees + "/", os.R_OK) else ():
+        # The folder may have come with a stranger's project, so its shape is checked as a stamp's.
+        with suppress(ValueError, LookupError, TypeError):
+            saved = documents.read_cache(f"{trees}/{profile}/{STATE}/configured")
+            tables = saved["cmake"], saved["binaries"][fingerprint]
+            return merge([Stamp({"configure": table}).configure for table in tables])
+    return None

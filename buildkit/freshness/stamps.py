@@ -8,7 +8,7 @@ from buildkit.binary.contents import Binary, read_if_binary
 from buildkit.freshness import configured
 from buildkit.freshness.records import source_reasons
 from buildkit.inputs.facts import Reason, Snapshot
-from buildkit.inputs.layout import is_in_project
+from buildkit.inputs.layout import is_in_project, tidy
 from buildkit.inputs.settings import find_cmake_root, find_root
 
 TYPE_CHECKING = False
@@ -41,7 +41,9 @@ def stamp_reasons(stamp: Stamp, now: Snapshot) -> list[Reason]:
     facts = {f"file:{name}": digest for name, digest in stamp.files.items()}
     facts.update((f"absent:{folder}", names) for folder, names in stamp.absent.items())
     for name, to in stamp.links.items():
-        facts[f"link:{name}"] = now.layout.path(to) if to.startswith("~") else to
+        facts[f"link:{name}"] = (
+            tidy(now.resolve(os.path.expanduser("~")) + to[1:]) if to[:2] == "~/" else to
+        )
     reasons = [_unknown(stamp.source, why) for why in stamp.unknown]
     if now.layout.tree:
         facts.update((f"file:{name}", digest) for name, digest in stamp.generated.items())

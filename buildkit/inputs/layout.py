@@ -14,7 +14,7 @@ import sys
 
 BUILD, PYTHON = "<build>", "<python>"
 TREES, STATE = ".buildkit", ".buildkit-state"  # In a project, and our notes in a work tree.
-_HOME = os.path.expanduser("~/")
+_HOMES: list[str] = []
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -53,7 +53,24 @@ def _is_real_folder(parts: list[str]) -> bool:
 
 def hide_home(name: str) -> str:
     """For names that go into binaries."""
-    return "~/" + name[len(_HOME) :] if _HOME != "/" and name.startswith(_HOME) else name
+    for home in _homes():
+        if is_within(name, home):
+            return "~/" + (name[len(home) + 1 :] or ".")
+    return name
+
+
+def hide_home_in(text: str) -> str:
+    for home in _homes():
+        text = text.replace(home + "/", "~/")
+    return text
+
+
+def _homes() -> list[str]:
+    """The home folder as it is spelled, and as a tool that resolves links sees it."""
+    if not _HOMES:
+        spelled = os.path.expanduser("~")
+        _HOMES[:] = spelled, os.path.realpath(spelled)
+    return _HOMES if _HOMES[0].startswith("/") and "/" not in _HOMES else []
 
 
 class Layout:

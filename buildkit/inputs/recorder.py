@@ -6,20 +6,21 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from buildkit import documents
-from buildkit.errors import BuildkitError
+from buildkit.errors import BuildkitError, UsageError
 from buildkit.inputs.environment import which
 
 INSIDE = "BUILDKIT_INSIDE"  # Set for every step: a launcher below it has nothing left to do.
 
 
-def native_helper(folder: str, source: str, flags: list[str]) -> str:
+def native_helper(folder: str, source: str, flags: list[str], headers: Iterable[str] = ()) -> str:
     """Compiles one of our small C files into `folder`, unless an intact copy is there."""
     stem = os.path.basename(source).removesuffix(".c")
     platform = [os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")]
-    recipe = documents.digest_value([documents.read_bytes(source).hex(), flags, platform])
+    texts = [documents.digest_bytes(documents.read_bytes(path)) for path in (source, *headers)]
+    recipe = documents.digest_value([texts, flags, platform])
     home = f"{folder}/{recipe[:16]}"
     os.makedirs(home, exist_ok=True)
 
@@ -56,8 +57,12 @@ def native_helper(folder: str, source: str, flags: list[str]) -> str:
 
 
 def recorder_library(folder: str) -> str:
-    source = os.path.join(os.path.dirname(__file__), "recorder.c")
-    return native_helper(folder, source, ["-O0", "-shared", "-fPIC", "-ldl"])
+    here, flags = os.path.dirname(__file__), ["-O0", "-shared", "-fPIC", "-ldl"]
+    return native_helper(folder, f"{here}/recorder.c", flags, [f"{here}/recorder_log.h"])
+
+
+def _can_preload(path: str) -> bool:
+    return not set(" :$") & set(path)  # LD_PRELOAD is split at the first two, and expands $LIB.
 
 
 class Recording:
@@ -71,7 +76,14 @@ class Recording:
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="buildkit-", dir=parent))
         self._log = f"{self.scratch}/recorder.log"
         os.close(os.open(self._log, os.O_CREAT | os.O_WRONLY, 0o600))
-        if " " in library or ":" in library:  # LD_PRELOAD splits at both.
+        if not _can_preload(library):
+            if not _can_preload(self.scratch):
+                shutil.rmtree(self.scratch)
+                raise UsageError(
+                    f"cannot load {library}",
+                    "its path and the temporary folder's both have a space, a colon or a $",
+                    "set TMPDIR or BUILDKIT_STORE to a folder with none of those",
+                )
             os.symlink(library, library := f"{self.scratch}/recorder.so")
         self.environment = {
             **environment,

@@ -26,8 +26,10 @@ def _text_of(path: str) -> str | None:
         data = documents.read_bytes(path)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
-    wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-    return data.decode("utf-16" if wide else "utf-8", "replace").removeprefix("\ufeff")
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return data.decode("utf-16", "replace")
+    # Bytes that are not UTF-8 reach CMake as they were saved.
+    return data.decode("utf-8", "surrogateescape").removeprefix("\ufeff")
 
 
 def settings_file(folder: str) -> tuple[str, str] | None:
@@ -75,7 +77,12 @@ def parse_archs(text: str) -> list[str]:
         number = body[:-1] if body.endswith(("a", "f")) else body
         if word == "native":
             archs.append(word)
-        elif number.isdecimal() and len(number) in (2, 3) and form in ("", "real", "virtual"):
+        elif (
+            word.isascii()
+            and number.isdecimal()
+            and len(number) in (2, 3)
+            and form in ("", "real", "virtual")
+        ):
             archs.append(body + dash + form if form else body)
         else:
             raise UsageError(
@@ -101,7 +108,7 @@ def parse_size(text: str, setting: str) -> int:
     body = text.strip().upper().removesuffix("B").removesuffix("I")
     power = "KMGT".find(body[-1:]) + 1 if body else 0
     number = (body[:-1] if power else body).strip()
-    if not number.replace(".", "", 1).isdecimal():
+    if not number.replace(".", "", 1).isdecimal() or len(number) > 30:
         raise UsageError(f"{setting} is not a size", f"it is {text!r}", "write it as 500M or 20G")
     return int(float(number) * (1 << 10 * power))
 

@@ -18,8 +18,8 @@ class _WrongValue(Exception):
 
 
 def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise _WrongValue("a string")
+    if not isinstance(value, str) or "\0" in value:
+        raise _WrongValue("a string" if not isinstance(value, str) else "a string with no NUL")
     return value
 
 
@@ -27,7 +27,7 @@ def _names(value: object) -> list[str]:
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise _WrongValue("a list of strings")
-    return names
+    return list(map(_text, names))
 
 
 def _archs(value: object) -> list[str]:
@@ -39,7 +39,7 @@ def _cmake_value(value: object) -> str:
         return ";".join(map(_cmake_value, value))
     if isinstance(value, dict):
         raise _WrongValue("a table of strings, numbers, booleans or lists")
-    return ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
+    return ("ON" if value else "OFF") if isinstance(value, bool) else _text(str(value))
 
 
 def _table(value: object) -> Table:
@@ -49,7 +49,7 @@ def _table(value: object) -> Table:
 
 
 def _defines(value: object) -> dict[str, str]:
-    return {name: _cmake_value(item) for name, item in _table(value).items()}
+    return {_text(name): _cmake_value(item) for name, item in _table(value).items()}
 
 
 def _profiles(value: object) -> Table:
@@ -82,7 +82,7 @@ def parse(path: str, text: str) -> Table:
         table = tomllib.loads(re.sub(r"\r+\n?", "\n", text))
         if path.endswith("pyproject.toml"):
             table = _table(_table(table.get("tool", {})).get("buildkit", {}))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML", str(error), "correct that line") from None
     except _WrongValue:
         raise UsageError(

@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from buildkit.documents import Document
 
 VERSION = 1
+_NOWHERE = "/dev/null/buildkit"  # For a user with no home, as in a container: it is always empty.
 
 
 def default_folder() -> str:
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.environ.get("BUILDKIT_STORE") or f"{cache}/buildkit"
+    if chosen := os.environ.get("BUILDKIT_STORE"):
+        return chosen
+    caches = os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")
+    return next((f"{cache}/buildkit" for cache in caches if cache.startswith("/")), _NOWHERE)
 
 
 def newest_first(*folders: str) -> list[str]:
@@ -63,7 +66,7 @@ class Store:
         except OSError as error:
             raise BuildkitError(
                 f"cannot write to the store, {self.folder}",
-                error.strerror or str(error),
+                "you have no home folder" if self.folder == _NOWHERE else error.strerror or "",
                 "set BUILDKIT_STORE to a folder that you can write to",
             ) from None
 

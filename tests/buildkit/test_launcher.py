@@ -3,12 +3,8 @@
 import json
 import random
 
-import pytest
-
 from buildkit.binary import elf
 from buildkit.binary.contents import Binary
-from buildkit.compile import depfiles
-from buildkit.inputs.settings import parse_archs
 
 FLAGS = ("-Ia", "-I", "b")
 
@@ -72,14 +68,3 @@ def test_damaged_binaries_raise_only_format_errors(hello):
     assert 0 < refused < 450
     for path in ("main.c", "missing", "b"):
         assert "cause:" in hello.buildkit("inspect", path, status=2).stderr
-
-
-def test_dependency_files_keep_odd_names():
-    names = ["/a b/c#d.h", "$x.h", "plain.h"]
-    text = "out.o : " + " \\\n  ".join(map(depfiles.escaped, names)) + "\n\nplain.h:\n"
-    assert depfiles.prerequisites(text) == names
-
-
-@pytest.mark.parametrize("text", ["80,90a,100", "sm_90a; SM_80 10.0", "compute_100 9.0a 8.0+PTX"])
-def test_architectures_are_read_as_people_write_them(text):
-    assert parse_archs(text) == ["80", "90a", "100"]

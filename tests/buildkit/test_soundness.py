@@ -332,3 +332,21 @@ def test_verify_names_the_unit_and_section_that_read_the_clock(hello):
     first = hello.json("verify", status=1)["differences"][0]
     assert first["unit"] == "other.c" and first["sections"][0].startswith(".rodata")
     assert hello.build("--tree")["compiled"] == []
+
+
+def test_a_system_header_is_an_input_of_the_build_and_not_of_an_import(hello):
+    hello.write({"../site-packages/value.h": "#define VALUE 2\n"})  # Packages count as the system.
+    hello.edit("CMakeLists.txt", "PRIVATE a b", "SYSTEM PRIVATE ../site-packages b")
+    assert hello.output() == "2"
+    hello.edit("../site-packages/value.h", "2", "3")
+    hello.buildkit("path", "app")
+    assert hello.build()["compiled"] == ["main.c"]
+    assert hello.output() == "3"
+
+
+def test_an_older_build_of_a_unit_among_the_links_inputs_is_refused(hello):
+    hello.write({"other.c": "static int other = 1;\n"})
+    hello.launch("gcc", "-c", "other.c", "-o", "old.o")
+    hello.edit("other.c", "1", "2")
+    hello.edit("CMakeLists.txt", "other.c", "other.c old.o")
+    assert "another build of other.c" in hello.buildkit("build", status=1).stderr

@@ -1,5 +1,6 @@
 """Kills, full disks, crowds and damage."""
 
+import hashlib
 import os
 import resource
 import shutil
@@ -194,3 +195,24 @@ def test_gc_keeps_what_a_checkout_or_a_process_uses(hello):
     last = Path(hello.build(env={"BUILDKIT_MAX_SIZE": "1K"})["paths"]["app"])
     assert list(hello.store.glob("v1/artifacts/*")) == [last.parent]
     assert len(list(hello.store.glob("v1/projects/*"))) == 1
+
+
+def test_what_a_later_release_stored_is_passed_over_and_left_alone(hello):
+    hello.build()
+    later = []
+    for path in [
+        *hello.store.glob("v1/units/*/*/*"),
+        *hello.store.glob("v1/projects/*/builds/*/*"),
+    ]:
+        data = path.read_bytes().replace(b'"version":1', b'"version":2')
+        later.append(path.with_name(hashlib.sha256(data).hexdigest() + ".json"))
+        later[-1].write_bytes(data), path.unlink()
+    shutil.rmtree(hello.root / ".buildkit")
+    built = hello.build()
+    assert built["compiled"] == ["main.c", "other.c"] and "damaged" not in built["stderr"]
+    assert all(path.exists() for path in later)
+
+    head = b"buildkit\0\0\0\0"
+    data = Path(built["paths"]["app"]).read_bytes().replace(head + b"\1", head + b"\2")
+    (hello.root / "later").write_bytes(data)
+    assert "newer buildkit" in hello.buildkit("inspect", "later", status=2).stderr

@@ -44,12 +44,23 @@ def source_folder(root: str, request: Request) -> str:
     return source
 
 
+def _refuse_odd_path(folder: str, fix: str) -> None:
+    """CMake takes such a path for another one, which may even exist."""
+    if odd := next((character for character in folder if character in '";\\|\n\r'), None):
+        cause = f"CMake and Ninja cannot take a folder with {odd!r} in its path"
+        raise UsageError(f"cannot build in {folder!r}", cause, fix)
+
+
 class Configurer:
     """Making one finds the toolchain, and refuses it if it cannot serve the request."""
 
     def __init__(self, runner: Runner, tree: WorkTree, request: Request) -> None:
         self.runner, self.tree, self.request = runner, tree, request
         self.source = source_folder(runner.layout.root, request)
+        _refuse_odd_path(self.source, "move or rename the project")
+        _refuse_odd_path(
+            tree.path, "set BUILDKIT_STORE, or the link in .buildkit/, to another folder"
+        )
         defines = {name.partition(":")[0]: value for name, value in request.defines.items()}
         self.toolchain = toolchains.Toolchain(
             runner.environment, defines.get("CMAKE_CUDA_COMPILER")

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from buildkit.compile.shared import SharedSteps
 
 _MOST_ROUNDS = 3
+_MOST_WARNINGS = 5
 
 
 def build(
@@ -184,7 +185,7 @@ class Build:
         for warning in publisher.warnings:
             if warning["output"] not in self.ran:
                 _replay(self.reporter, warning)
-        for why in sorted(named(publisher.inputs.sources, "blind")):
+        for why in sorted(named(publisher.inputs.sources, "blind"))[:_MOST_WARNINGS]:
             self.reporter.remark(f"warning: a step runs on every build, because {why}")
         reusable = not any(self._is_asked_for(graph[index]) for index in receipts)
         return publisher.record(self.request, reusable)

@@ -113,7 +113,14 @@ class Reader:
 
 def read_graph(tree: str) -> Graph:
     reader = Reader(tree)
-    reader.read("build.ninja")
+    try:
+        reader.read("build.ninja")
+    except (ValueError, LookupError, RecursionError):
+        raise BuildFailed(
+            f"cannot read {tree}/build.ninja",
+            "it is not valid for Ninja, as when CMake is given a name with a newline or a |",
+            "rename that file or target",
+        ) from None
     if reader.dynamic:
         raise BuildFailed(
             f"cannot build {reader.dynamic[0]}",

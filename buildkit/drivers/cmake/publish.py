@@ -10,6 +10,7 @@ from buildkit import documents
 from buildkit.binary import fatbin
 from buildkit.binary.contents import Binary
 from buildkit.binary.roll_call import read_just_made
+from buildkit.compile.command import COMPILE
 from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake.graph import closure, makers
 from buildkit.drivers.cmake.tree import Configuration, Receipt, WorkTree
@@ -53,7 +54,7 @@ class Publisher:
             os.path.basename(name): self.layout.path(name)
             for receipt in receipts.values()
             for name in receipt["outputs"]
-            if receipt["kind"] != "compile"
+            if receipt["kind"] != COMPILE
         }
 
     def record(self, request: Request, reusable: bool) -> Record:
@@ -92,9 +93,20 @@ class Publisher:
         }
         if not reusable:
             document["system"]["blind:a custom target was asked for"] = ""
-        configure = facts.without_generated(self.configuration["receipt"]["sources"])
-        configured.note(self._tree.path, [m["fingerprint"] for m in manifests], configure)
+        self._note_unstamped_inputs(manifests)
         return self.project.add_record(request, document)
+
+    def _note_unstamped_inputs(self, manifests: list[documents.Document]) -> None:
+        read = {
+            at: facts.without_generated(step["sources"])
+            for at, step in enumerate(self.steps)
+            if step["kind"] != COMPILE
+        }
+        binaries = {
+            each["fingerprint"]: facts.merge(read[at] for at in each["steps"][1:] if at in read)
+            for each in manifests
+        }
+        configured.note(self._tree.path, read[0], binaries)
 
     def _publish(self, target: str, file: str) -> documents.Document:
         path = os.path.join(self._tree.path, file)
@@ -175,7 +187,7 @@ class Publisher:
 
 def _warning_of(receipt: Receipt) -> dict[str, str] | None:
     """What a step printed, if it is worth showing again."""
-    stdout = receipt["stdout"] if receipt["kind"] == "compile" else ""
+    stdout = receipt["stdout"] if receipt["kind"] == COMPILE else ""
     if not (stdout + receipt["stderr"]).strip():
         return None
     said = {"stdout": stdout, "stderr": receipt["stderr"]}

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import select
-import shlex
 import socket
 import subprocess
 import threading
@@ -24,9 +23,9 @@ from buildkit.inputs.recorder import native_helper
 from buildkit.inputs.toolchain import packaged_program
 
 
-def _plan_text(graph: Graph, planned: list[int], relay: str) -> str:
+def _plan_text(graph: Graph, planned: list[int]) -> str:
     lines = [f"pool {name}\n depth = {depth}" for name, depth in graph["pools"].items()]
-    lines.append(f"rule step\n command = exec {shlex.quote(relay).replace('$', '$$')} $out")
+    lines.append("rule step\n command = exec ./relay $out")
     included = set(planned)
     for index in planned:
         edge = graph["edges"][index]
@@ -73,8 +72,10 @@ def _run_ninja(
     assert folder is not None
     source = os.path.join(os.path.dirname(__file__), "relay.c")
     relay = native_helper(runner.project.store.path("tools"), source, [])
-    documents.write_bytes(f"{folder}/build.ninja", os.fsencode(_plan_text(graph, planned, relay)))
-    documents.discard(f"{folder}/socket")
+    documents.write_bytes(f"{folder}/build.ninja", os.fsencode(_plan_text(graph, planned)))
+    for name in ("socket", "relay"):
+        documents.discard(f"{folder}/{name}")
+    os.symlink(relay, f"{folder}/relay")  # Ninja's files cannot spell every path.
     raised: list[BaseException] = []
     refused: list[int] = []
 
