@@ -1,57 +1,15 @@
 """The import assertion, on copies of this checkout."""
 
-import json
 import os
-import shutil
+import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import prover
-from tests.prover.support import CHAIN, ROOT, cli, refusal, require, run
-
-SHOW = "import prover; print(prover.fingerprint())"
-PROVE = ("prove", CHAIN / "circuit.zkey", CHAIN / "witness.wtns", "proof.json", "public.json")
-# The same setting as tests/run.sh's, so that a copy finds every unit in the store.
-DEFINES = ["-D", "GROTH16_WERROR=ON"] if os.environ.get("CI") == "true" else []
-
-
-class Checkout:
-    def __init__(self, root):
-        self.root = root
-        ignore = shutil.ignore_patterns("__pycache__", "target")
-        for name in ("buildkit", "prover", "csrc", ".ci"):
-            shutil.copytree(ROOT / name, root / name, ignore=ignore)
-        for name in ("pyproject.toml", "README.md", "LICENSE"):
-            shutil.copy(ROOT / name, root)
-
-    @staticmethod
-    def environment(root):
-        """Imports from `root`, where an editable install's hook would serve the original."""
-        (root / "sitecustomize.py").write_text(
-            "import sys\n"
-            "sys.meta_path[:] = [each for each in sys.meta_path if 'skbc' not in each.__module__]\n"
-        )
-        return {"PYTHONPATH": str(root)}
-
-    def python(self, *arguments, env=None, **options):
-        env = {**self.environment(self.root), **(env or {})}
-        return run(sys.executable, *arguments, cwd=self.root, env=env, **options)
-
-    def import_error(self, **options):
-        code = "import buildkit\ntry: import prover\nexcept buildkit.StaleBuildError as e: print(e)"
-        return self.python("-c", code, **options).stdout
-
-
-def flip_one_byte(path):
-    """Changes a letter of the opening comment, keeping the size and the date. Undoes itself."""
-    before, data = path.stat(), bytearray(path.read_bytes())
-    assert data.startswith(b"// ") and chr(data[3]).isalpha()
-    data[3] ^= 0x20
-    path.write_bytes(data)
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+from tests.prover.checkout import DEFINES, PROVE, SHOW, Checkout, flip_one_byte
+from tests.prover.support import ROOT, cli, refusal, run
 
 
 @pytest.fixture
@@ -63,6 +21,12 @@ def copy(tmp_path):
     return copy
 
 
+def readmes_report():
+    """A pattern for what the README says that doctor prints."""
+    (shown,) = re.findall(r"(?s)\$ buildkit doctor\n(.*?)```", (ROOT / "README.md").read_text())
+    return "(?s)" + ".*".join(map(re.escape, shown.split("…")))
+
+
 def test_one_byte_of_a_cuh(copy, tmp_path):
     fingerprint = copy.python("-c", SHOW).stdout.strip()
     assert len(fingerprint) == 64
@@ -71,7 +35,7 @@ def test_one_byte_of_a_cuh(copy, tmp_path):
     flip_one_byte(tmp_path / "csrc/field/carry.cuh")
     error = copy.import_error()
     assert "carry.cuh" in error and "buildkit build" in error
-    assert "carry.cuh" in copy.python("-m", "buildkit", "doctor", status=1).stdout
+    assert re.fullmatch(readmes_report(), copy.python("-m", "buildkit", "doctor", status=1).stdout)
     assert "Usage" in copy.python("-m", "prover", "--help").stdout
     assert "carry.cuh" in copy.python("-m", "prover", *PROVE, status=1).stderr
     assert not (tmp_path / "proof.json").exists()
@@ -85,16 +49,7 @@ def test_one_byte_of_a_cuh(copy, tmp_path):
 
 def test_doctor_tells_when_the_daemon_is_older_than_the_tree(copy, tmp_path):
     pytest.importorskip("grpc_health")
-    serve = [
-        sys.executable,
-        "-m",
-        "prover",
-        "serve",
-        "--keys",
-        ".",
-        "--listen",
-        "127.0.0.1:0",
-    ]
+    serve = [sys.executable, "-m", "prover", "serve", "--keys", ".", "--listen", "127.0.0.1:0"]
     environment = {**os.environ, **copy.environment(tmp_path)}
     with subprocess.Popen(serve, cwd=tmp_path, env=environment, stdout=subprocess.PIPE) as daemon:
         try:
@@ -131,63 +86,6 @@ def test_running_inside_another_checkout_warns(tmp_path):
     assert (
         "not those in the current folder" in run(sys.executable, "-Pc", SHOW, cwd=tmp_path).stderr
     )
-
-
-def without_nvcc(folder):
-    """An environment with the same programs, less NVIDIA's."""
-    folder.mkdir()
-    for directory in reversed(os.environ["PATH"].split(os.pathsep)):
-        for program in Path(directory).glob("*"):
-            if not program.name.startswith("nv"):
-                (folder / program.name).unlink(missing_ok=True)
-                (folder / program.name).symlink_to(program)
-    return {"PATH": str(folder), "CUDA_HOME": "", "CUDACXX": "", "PYTHONPATH": ""}
-
-
-@pytest.mark.slow
-def test_an_installed_wheel_with_no_nvcc_builds_for_the_cpu_on_first_use(tmp_path):
-    require("g++")
-    source, venv = Checkout(tmp_path / "source").root, tmp_path / "vénv x"
-    options = {"env": without_nvcc(tmp_path / "bin"), "cwd": tmp_path}
-    run(sys.executable, "-m", "venv", venv, **options)
-
-    def installed(program, *arguments, **more):
-        return run(venv / "bin" / program, *arguments, **options, **more)
-
-    installed("pip", "install", source)
-    assert "no CUDA" in installed("prover", *PROVE).stderr
-    installed("prover", "verify", CHAIN / "verification_key.json", "public.json", "proof.json")
-    assert "no CUDA was compiled" in installed("prover", "info").stdout
-    info = json.loads(installed("prover", "info", "--json").stdout)
-    assert (info["backends"], info["archs"]) == (["cpu"], [])
-    assert "CUDA" in installed("prover", *PROVE, "--backend", "cuda", status=1).stderr
-
-    # An upgrade builds again.
-    flip_one_byte(source / "csrc/api/library.cpp")
-    installed("pip", "install", "--force-reinstall", "--no-deps", source)
-    assert installed("python", "-c", SHOW).stdout.strip() not in ("", info["fingerprint"])
-    (options["cwd"],) = venv.glob("lib/*/site-packages/prover/csrc")
-    assert "no CUDA" in installed("buildkit", "build").stdout.splitlines()[-1]
-
-
-@pytest.mark.slow
-def test_a_prebuilt_wheel_needs_no_compiler_and_refuses_another_library(tmp_path):
-    source, site = Checkout(tmp_path / "source").root, tmp_path / "site"
-    pip = [sys.executable, "-m", "pip"]
-    # With no isolation it sees this environment's nvcc, and so finds every unit in the store.
-    options = ["--no-build-isolation", f"-Ccmake.define.BUILDKIT_ARGS={' '.join(DEFINES)}"]
-    environment = {"PROVER_PREBUILT": "1", "PYTHONPATH": "", "CXX": os.environ.get("CXX", "c++")}
-    run(*pip, "wheel", "--no-deps", *options, source, cwd=tmp_path, env=environment)
-    (wheel,) = tmp_path.glob("*-py3-none-linux_*.whl")
-    run(*pip, "install", "--no-deps", "--target", site, wheel)
-
-    bare = Checkout.environment(site) | {"PATH": "", "BUILDKIT_STORE": str(tmp_path / "store")}
-    command = [sys.executable, "-m", "prover"]
-    result = json.loads(run(*command, *PROVE, "--json", cwd=tmp_path, env=bare).stdout)
-    assert len(result["fingerprint"]) == 64 and not (tmp_path / "store").exists()
-    library = site / "prover/prebuilt/libgroth16.so"
-    library.write_bytes(library.read_bytes() + b"\0")
-    assert "not the library" in run(*command, "info", cwd=tmp_path, env=bare, status=1).stderr
 
 
 @pytest.mark.gpu
