@@ -20,6 +20,12 @@ def why_no_gpu():
     return None
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests of a GPU's memory need it to themselves."""
+    return min(len(os.sched_getaffinity(0)), 8) if why_no_gpu() else 0
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and why_no_gpu():
