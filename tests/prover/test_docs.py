@@ -1,4 +1,4 @@
-"""The examples on the prover's pages run as they are written."""
+"""The manual's links lead somewhere, and the examples on the prover's pages run as written."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from tests.prover.support import ROOT, run
 
 EXAMPLES = [
     pytest.param(language, code, id=f"{page}-{index}")
-    for page in ("prover.md", "c-api.md", "serving.md")
+    for page in ("prover.md", "prover-python.md", "c-api.md", "serving.md")
     for index, (language, code) in enumerate(
         re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     )
@@ -37,3 +37,16 @@ def test_example(language, code, tmp_path):
     shell = ["timeout", 300, "bash", "-euc", "trap 'kill $(jobs -p) 2>&- || true' EXIT\n" + code]
     path = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
     run(*(shell if language == "sh" else [sys.executable, "-c", code]), cwd=tmp_path, env=path)
+
+
+def test_every_page_is_listed_and_every_link_leads_somewhere():
+    readme, pages = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
+    assert [page.name for page in pages if f"(docs/{page.name})" not in readme.read_text()] == []
+    for page in [readme, *pages]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w-]", "", title.replace(" ", "-")) for title in titles]
+                assert anchor in anchors, (page.name, name)
