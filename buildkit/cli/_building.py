@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from buildkit.cli._reporting import failure_as_json
 from buildkit.drivers.cmake import driver
 from buildkit.drivers.reporter import Progress
+from buildkit.errors import BuildFailed
 from buildkit.freshness import names
 from buildkit.inputs.settings import Options
 from buildkit.store.projects import Project
@@ -26,8 +26,12 @@ def build(
     if timeline is not None:
         trace.write(timeline, [])  # A bad path is better refused now than after the build.
     try:
+        outcome = driver.build(project, options, jobs, tree, progress)
+    except BuildFailed:
+        from buildkit.cli._reporting import failure_as_json  # It imports click.
+
         with failure_as_json(as_json, progress, {"artifacts": [], "compiled": []}):
-            outcome = driver.build(project, options, jobs, tree, progress)
+            raise
     finally:
         if timeline is not None:
             trace.write(timeline, progress.events)

@@ -1,5 +1,6 @@
 """Times buildkit beside Ninja, ccache and sccache, taking turns so that load hits all alike.
 
+    python tests/buildkit/benchmark.py                    # all three of these
     python tests/buildkit/benchmark.py --units 200 --units 2000
     python tests/buildkit/benchmark.py --heavy            # a printf in a kernel-heavy unit
     python tests/buildkit/benchmark.py --cold-only csrc   # any CMake project, from nothing
@@ -19,6 +20,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import buildkit
 from buildkit.inputs.toolchain import Toolchain, packaged_program
 
 CMAKE, NINJA = (packaged_program(name, os.environ) for name in ("cmake", "ninja"))
@@ -96,6 +98,7 @@ class Tool:
             "SCCACHE_DIR": str(self.home / "cache"),
             "SCCACHE_SERVER_UDS": str(self.home / "socket"),
         }
+        self.env["PYTHONPATH"] = str(Path(buildkit.__file__).parents[1])
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
         self.peak, self.compiled = 0, []
         self.write(files | {"buildkit.toml": f"source = {json.dumps(self.source)}\n"})
@@ -195,8 +198,9 @@ def tiny_cases(tools, files, rounds):
     def switch(tool, turn):
         tool.write({"include/branch.h": f"#define BRANCH {(turn + 1) % 2}\n"})
 
-    take_turns(tools, 2, switch)
-    seconds = take_turns(tools, 2 * rounds, switch)
+    cached = [tool for tool in tools if tool.name != "ninja"]  # Ninja alone would compile again.
+    take_turns(cached, 2, switch)
+    seconds = take_turns(cached, 2 * rounds, switch)
     show("branch back", seconds, ratio(seconds, "ccache", 0.33))
 
     def edit(tool, turn):
@@ -207,7 +211,6 @@ def tiny_cases(tools, files, rounds):
     over = seconds["buildkit"] - seconds["ninja"]
     show("one .cu", seconds, f"{over:+.2f} s over ninja (required: 0.4), compiled {ours.compiled}")
 
-    cached = [tool for tool in tools if tool.name != "ninja"]
     seconds = take_turns(cached, min(rounds, 3), lambda tool, _: shutil.rmtree(tool.tree, True))
     show("tree deleted", seconds, ratio(seconds, "ccache", 0.1))
 
@@ -235,6 +238,7 @@ def main():
     options = parser.parse_args()
     if not (options.units or options.heavy or options.cold_only):
         options.units, options.heavy = [200, 2000], True
+        options.cold_only = Path(__file__).parents[2] / "csrc"
     if missing := [name for name in ("ccache", "sccache") if not shutil.which(name)]:
         sys.exit(f"install {' and '.join(missing)} first")
 
@@ -254,7 +258,8 @@ def main():
         run(title, files, lambda tools, files=files: tiny_cases(tools, files, options.rounds))
     if options.heavy:
         files = {"heavy.cu": HEAVY, "CMakeLists.txt": HEAD + "add_executable(app heavy.cu)\n"}
-        run("16 unrolled kernels", files, lambda tools: heavy_case(tools, options.rounds))
+        names = ("buildkit", "sccache")
+        run("16 unrolled kernels", files, lambda tools: heavy_case(tools, options.rounds), names)
     if options.cold_only:
         source = str(options.cold_only.resolve())
         run(source, {}, lambda tools: cold(tools, 1, 1.05), ("buildkit", "ccache"), source)

@@ -57,11 +57,12 @@ def test_an_artifact_is_a_read_only_folder_named_by_its_fingerprint(hello):
 
 
 def test_known_inputs_need_no_work_tree_and_no_click(hello):
-    first = hello.build()
+    first = hello.build(env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "buildkit.compile" in first["stderr"] and "click" not in first["stderr"]
     shutil.rmtree(hello.root / ".buildkit")
     again = hello.build(env={"PYTHONPROFILEIMPORTTIME": "1", "UNRELATED": "1"})
     assert (again["artifacts"], again["compiled"]) == (first["artifacts"], [])
-    assert "buildkit.store" in again["stderr"] and "click" not in again["stderr"]
+    assert "buildkit.store" in again["stderr"] and "buildkit.compile" not in again["stderr"]
     assert not (hello.root / ".buildkit").exists()
 
     assert hello.build("--tree")["compiled"] == []

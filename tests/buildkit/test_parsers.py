@@ -120,6 +120,13 @@ def test_a_command_is_split_as_the_shell_would_or_is_left_to_it(tmp_path, text):
         assert command.given == os.fsdecode(said).split("\0")[:-1]
 
 
+def test_a_command_that_sets_a_variable_is_left_to_the_shell(tmp_path):
+    (tmp_path / "a").touch()
+    edge = {"rule": "C_COMPILER__x", "command": "cc -c a -o out", "outputs": ["out"]}
+    assert edges.split(edge, str(tmp_path))[1]
+    assert not edges.split(edge | {"command": "X=1 cc -c a -o out"}, str(tmp_path))[1]
+
+
 ARGUMENTS = "-c -o -MF -MD -I -Ia -x -Werror -dlink -ptx - @ @a @loop -optf --options-file a a.c"
 
 

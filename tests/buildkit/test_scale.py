@@ -75,6 +75,17 @@ def test_a_record_whose_steps_have_only_the_first_fields_still_serves(hello):
     assert "b/value.h changed" in hello.buildkit("path", "app", status=1).stderr
 
 
+def test_a_compilers_version_is_asked_again_only_if_it_could_differ(project, tmp_path):
+    asked = tmp_path / "asked"
+    for turn, version in enumerate(["1.2.3", "1.2.3", "4.5.6"]):
+        gcc = f'#!/bin/sh\n[ "$1" = --version ] && echo >> {asked} && exec echo gcc {version}\n'
+        project.write({"../bin/gcc": gcc + f'exec {shutil.which("gcc")} "$@"\n'})
+        project.write({"a.c": f"int a = {turn};\n"})
+        project.launch(tmp_path / "bin/gcc", "-c", "a.c")
+        assert Binary(str(project.root / "a.o")).stamps[0].compiler == f"gcc {version}"
+    assert asked.read_text() == "\n" * 2
+
+
 def test_digests_survive_in_both_of_their_files_and_never_outlive_an_edit(tmp_path):
     paths = [tmp_path / f"{index}.h" for index in range(20)]
     for edited in (paths, paths[:1], paths[1:2], paths[:9]):

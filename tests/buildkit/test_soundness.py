@@ -1,6 +1,8 @@
 """Edits chosen to fool a build tool. `edit` keeps each file's date, and mostly its size."""
 
+import json
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -229,24 +231,28 @@ def test_a_replaced_prebuilt_library_is_linked_again(project):
         assert project.output() == str(value)
 
 
-def test_an_edit_while_the_compiler_runs_is_not_stored_as_compiled(hello, tmp_path):
-    header = hello.root / "b/value.h"
-    # The edit comes after the compiler has read the header, and from outside the recorder.
+@pytest.mark.parametrize("step", ["*-c*/main.c", "*'-o app'*"], ids=["compile", "link"])
+def test_an_edit_while_a_step_runs_is_not_stored_as_compiled(hello, tmp_path, step):
+    # The step waits once gcc is done. Its pipes lie under /proc, so they are no input of its own.
+    (reached, tell), (wait, release) = os.pipe(), os.pipe()
+    pipes = f"/proc/{os.getpid()}/fd"
     (wrapper := tmp_path / "gcc").write_text(
-        f'#!/bin/sh\n{GCC} "$@" || exit\ncase "$*" in *main.c)\n'
-        f"  if [ -p {tmp_path}/gate ]; then read line < {tmp_path}/gate; fi;;\nesac\n"
+        f'#!/bin/sh\n{GCC} "$@" || exit\n'
+        f'case "$*" in {step}) echo > {pipes}/{tell}; read line < {pipes}/{wait};; esac\n'
     )
     wrapper.chmod(0o755)
-    os.mkfifo(gate := tmp_path / "gate")
-    process = hello.start("buildkit", "build", env={"CC": wrapper})
-    with gate.open("w") as opened:
-        hello.edit(header, "1", "2")
-        gate.unlink()
-        opened.write("go\n")
-    assert "during the build" in process.communicate()[1]
-    assert hello.output(env={"CC": wrapper}) == "2"
-    hello.edit(header, "2", "1")
-    assert hello.output(env={"CC": wrapper}) == "1"
+    hello.env["CC"] = str(wrapper)
+    process = hello.start("buildkit", "build", "--json")
+    assert select.select([reached], [], [], 120)[0]
+    hello.edit("b/value.h", "1", "2")
+    os.write(release, b"\n" * 100)
+    stdout, stderr = process.communicate()
+    assert "during the build, b/value.h changed" in stderr
+    assert hello.call(json.loads(stdout)["artifacts"][0]["path"]).stdout == "2\n"
+    hello.edit("b/value.h", "2", "1")
+    assert hello.output() == "1"
+    for descriptor in (reached, tell, wait, release):
+        os.close(descriptor)
 
 
 @pytest.mark.parametrize("how", ["define", "text"])

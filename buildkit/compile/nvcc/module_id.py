@@ -17,7 +17,7 @@ from buildkit.store.store import Store
 
 class ModuleIdGuess:
     def __init__(self, store: Store, plan: Plan, cwd: str) -> None:
-        self._store, self._plan, self._cwd = store, plan, cwd
+        self._store, self._cwd = store, cwd
         self._maker = next((i for i, each in enumerate(plan.passes) if each.kind == FRONT_END), 0)
         maker = plan.passes[self._maker]
         self._name = maker.value(MODULE_ID) if "--gen_module_id_file" in maker.words else ""

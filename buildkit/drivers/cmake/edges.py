@@ -22,6 +22,7 @@ from buildkit.inputs.layout import is_generated
 _WORD = r"""(?:[^\s'"\\;&|<>()`$*?#~]|\\.|'[^']*'|"(?:[^"\\`$]|\\.)*")+"""
 _PLAIN_COMMAND = re.compile(rf"(?:^|&& )((?>{_WORD} *)++)(?=&& |$)")
 _QUOTING = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)\"""")
+_ASSIGNMENT = re.compile(r"\w+=")
 _TOOL_RULE = re.compile(r"(C|CXX|CUDA|ASM)_(COMPILER|\w*?(STATIC_LIBRARY_)?LINKER)__")
 
 
@@ -50,7 +51,8 @@ def split(edge: Edge, tree: str) -> tuple[str, commands.Command | None, str]:
             words = re.findall(_WORD, found[1])
             if _QUOTING.search(found[1]):
                 words = [_QUOTING.sub(_unquote, word) for word in words]
-            command = commands.parse(words, tree, family) if "-o" in words else None
+            is_plain = "-o" in words and not _ASSIGNMENT.match(found[1])
+            command = commands.parse(words, tree, family) if is_plain else None
             if command and os.path.normpath(command.output) == output:
                 before, after = text[: found.start()], text[found.end() :].removeprefix("&&")
                 return before.strip(": "), command, "" if after.strip() == ":" else after.strip()
