@@ -68,6 +68,13 @@ g16_status g16_setup(const g16_setup_request* request, const g16_options* option
   });
 }
 
+g16_status g16_witness_fits(const char* key_path, const char* wtns_path) {
+  return guarded([&] {
+    const KeyData key = read_key(map_file(required(key_path, "key_path")));
+    if (!key.verifies_only) read_wtns_for(key, map_file(required(wtns_path, "wtns_path")));
+  });
+}
+
 g16_status g16_bench(const g16_bench_request* request, const g16_options* options, char** json) {
   return guarded([&] {
     required(json, "json");

@@ -168,11 +168,7 @@ Job Prover::start(const std::string& name, const g16_array& wires,
     throw bad_input(key_.name, "a bellman key holds no constraints",
                     "pass the circuit with --r1cs, or prove from an assignment");
   }
-  if (wires.count != key_.wires()) {
-    throw bad_input(
-        name, text("the witness has ", wires.count, " values, and the key takes ", key_.wires()),
-        "generate the witness from the circuit that this key was made for");
-  }
+  expect_wire_count(key_, name, wires.count);
   if (wires.on_device) require_cuda(choice_, "the witness");
 
   Witness witness;
@@ -207,13 +203,7 @@ Job Prover::start(const std::string& name, const g16_array& wires,
 }
 
 Job Prover::start(const Source& wtns, const g16_test_blinding* blinding) {
-  const WitnessFile file = read_wtns(wtns);
-  if (file.curve != key_.curve) {
-    throw bad_input(wtns.name,
-                    text("the witness is for ", curve_name(file.curve), ", and the key for ",
-                         curve_name(key_.curve)),
-                    "compile the circuit for the key's curve");
-  }
+  const WitnessFile file = read_wtns_for(key_, wtns);
   return start(wtns.name, g16_array{const_cast<uint8_t*>(file.values), file.count, nullptr, 0},
                blinding);
 }

@@ -34,6 +34,9 @@ typedef struct g16_setup_request {
 G16_API g16_status g16_setup(const g16_setup_request* request, const g16_options* options,
                              char** json);
 
+/* Whether a .wtns file fits a key, from their headers alone. */
+G16_API g16_status g16_witness_fits(const char* key_path, const char* wtns_path);
+
 enum {
   G16_BENCH_PROOF = 1, /* A zkey from its witness, or a bellman key from an assignment. */
   G16_BENCH_MSM_G1 = 2,
