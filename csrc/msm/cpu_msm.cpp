@@ -10,12 +10,13 @@ namespace g16 {
 namespace {
 
 // One window's buckets. Additions to distinct buckets are batched in affine coordinates, at about
-// 6 products each against 10. A point whose bucket is already in the batch, or shares its x, goes
-// to a second, XYZZ bucket, which makes skewed scalars and doublings ordinary.
+// 6 products each against 10. A point whose bucket is already in the batch waits for the next. If
+// too many wait, or it shares the bucket's x, it goes to a second, XYZZ bucket, which makes skewed
+// scalars and doublings ordinary.
 template <class F>
 class Buckets {
  public:
-  static constexpr size_t kFewestToBatch = 512;  // With fewer, the inversion costs more.
+  static constexpr size_t kFewestToBatch = 256;  // With fewer, the inversion costs more.
 
   explicit Buckets(size_t count)
       : batch_size_(count < kFewestToBatch ? 0 : std::min<size_t>(count / 4, 1024)),
@@ -26,21 +27,15 @@ class Buckets {
         scratch_(batch_size_) {}
 
   void add(uint32_t bucket, const Affine<F>& point) {
-    Affine<F>& held = affine_[bucket];
-    if (is_infinity(held)) {
-      held = point;
-    } else if (batch_size_ == 0 || in_batch_[bucket] || held.x == point.x) {
-      overflow_[bucket] += point;
-    } else {
-      in_batch_[bucket] = true;
-      inverses_[batch_.size()] = point.x - held.x;
-      batch_.push_back({point, bucket});
-      if (batch_.size() == batch_size_) flush();
-    }
+    if (in_batch_[bucket] && waiting_.size() < batch_size_ / 2)
+      return waiting_.push_back({point, bucket});
+    add_now(bucket, point);
+    if (batch_size_ != 0 && batch_.size() == batch_size_) next_batch();
   }
 
   // The sum of (i + 1) times bucket i.
   Xyzz<F> weighted_sum() {
+    next_batch();
     flush();
     Xyzz<F> running{}, total{};
     for (size_t i = affine_.size(); i-- > 0;) {
@@ -56,6 +51,25 @@ class Buckets {
     Affine<F> point;
     uint32_t bucket;
   };
+
+  void add_now(uint32_t bucket, const Affine<F>& point) {
+    Affine<F>& held = affine_[bucket];
+    if (is_infinity(held)) {
+      held = point;
+    } else if (batch_size_ == 0 || in_batch_[bucket] || held.x == point.x) {
+      overflow_[bucket] += point;
+    } else {
+      in_batch_[bucket] = true;
+      inverses_[batch_.size()] = point.x - held.x;
+      batch_.push_back({point, bucket});
+    }
+  }
+
+  void next_batch() {
+    flush();
+    for (const auto& [point, bucket] : waiting_) add_now(bucket, point);
+    waiting_.clear();
+  }
 
   void flush() {
     if (batch_.empty()) return;
@@ -75,22 +89,36 @@ class Buckets {
   std::vector<Affine<F>> affine_;
   std::vector<Xyzz<F>> overflow_;
   std::vector<uint8_t> in_batch_;
-  std::vector<Addition> batch_;
+  std::vector<Addition> batch_, waiting_;
   std::vector<F> inverses_, scratch_;
 };
 
-// The width that needs the fewest products, when each window is cut into `parts`.
-int choose_width(const BitLengths& lengths, size_t parts) {
-  int best = 0;
+// Each window's points are cut into `parts`, and each part is a thread's task.
+struct Split {
+  int width;
+  size_t windows, parts;
+};
+
+// The one whose busiest thread has the fewest products to make.
+Split choose_split(const BitLengths& lengths, size_t threads) {
+  const double scalars = lengths.reaching(0);
+  Split best{};
   double least = 0;
   for (int width = 2; width <= 17; ++width) {
     const double buckets = 1 << (width - 1);
-    const double per_addition = buckets < 512 ? 10 : 7 + 1600 / buckets;
-    double cost = 0;
-    for (int start = 0; lengths.reaching(start) != 0; start += width) {
-      cost += lengths.reaching(start) * per_addition + parts * buckets * 20;
+    const double per_addition = buckets < 256 ? 10 : 7 + 400 / buckets;
+    double entries = 0;
+    size_t windows = 0;
+    for (uint64_t more; (more = lengths.reaching(windows * width)) != 0; ++windows) entries += more;
+    for (size_t parts = 1; parts <= threads; ++parts) {
+      // Where most scalars are short, the first window's tasks are the long ones.
+      const double first_task = scalars * per_addition / parts + buckets * 20;
+      const double mean_task =
+          entries * per_addition / std::max<size_t>(1, windows * parts) + buckets * 20;
+      const double cost =
+          std::max(first_task, (windows * parts + threads - 1) / threads * mean_task);
+      if (best.width == 0 || cost < least) best = {width, windows, parts}, least = cost;
     }
-    if (best == 0 || cost < least) best = width, least = cost;
   }
   return best;
 }
@@ -139,10 +167,10 @@ XyzzOf<G> CpuMsm<G>::sum(const Scalar* scalars) const {
     for (int i = 0; i < 256; ++i) lengths.count[i] += seen.count[i];
   });
 
-  const size_t parts = count_ < 1 << 12 ? 1 : std::max(1u, thread_count() / 4);
-  const int width = choose_width(lengths, parts);
-  size_t windows = 0;
-  while (lengths.reaching(windows * width) != 0) ++windows;
+  const size_t threads = count_ < 16 ? 1 : thread_count();  // Starting them would take longer.
+  const Split split = choose_split(lengths, threads);
+  const int width = split.width;
+  const size_t windows = split.windows, parts = split.parts;
 
   std::vector<XyzzOf<G>> sums(windows * parts);
   const auto sum_part = [&](size_t task) {
@@ -155,7 +183,7 @@ XyzzOf<G> CpuMsm<G>::sum(const Scalar* scalars) const {
     }
     sums[task] = buckets.weighted_sum();
   };
-  if (count_ < 16) {  // Quicker than starting threads.
+  if (threads == 1) {
     for (size_t task = 0; task < sums.size(); ++task) sum_part(task);
   } else {
     parallel_tasks(sums.size(), sum_part);
