@@ -5,12 +5,10 @@
 
 namespace g16 {
 
-constexpr unsigned kPointThreads = 128;
-
-// Blocks per multiprocessor for a kernel of mixed or affine additions. On BLS12-381 these limits
-// spill a few registers, and are faster all the same.
+// Blocks per multiprocessor for a kernel of additions. These limits spill a few registers, and are
+// faster all the same.
 template <class F>
-constexpr int kAdditionBlocks = sizeof(F) < 96 ? 4 : 3;
+constexpr int kAdditionBlocks = sizeof(Held<F>) == 32 ? 4 : 3;
 
 template <class F>
 gpu::Grid grid_for_points(size_t count) {

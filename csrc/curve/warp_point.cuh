@@ -9,8 +9,8 @@
 
 namespace g16 {
 
-template <class F>
-using Held = typename Lanes<F>::Held;
+constexpr unsigned kPointThreads = 128;
+static_assert(kPointThreads <= device_limbs::kMatrixThreads);
 
 // The point that this thread works on, counted across the grid.
 template <class F>
@@ -45,7 +45,7 @@ __device__ __forceinline__ void store(Xyzz<F>& to, const Xyzz<Held<F>>& p) {
 // For divergent code, where a pair cannot ask each other. `held` is this thread's load of `stored`.
 template <class F>
 __device__ __forceinline__ bool is_stored_zero(const F& stored, const Held<F>& held) {
-  return Lanes<F>::part(held).is_zero() && Lanes<F>::stored_is_zero(stored);
+  return Lanes<F>::part(held).is_zero() && stored.is_zero();
 }
 
 // A call, not inline: it is rare, or alone in its loop.

@@ -56,4 +56,9 @@ __device__ __forceinline__ void madc_wide_cc(uint32_t& low, uint32_t& high, uint
                : "r"(a), "r"(b));
 }
 
+__device__ __forceinline__ uint32_t madc_low(uint32_t sum, uint32_t a, uint32_t b) {
+  asm volatile("madc.lo.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
 }  // namespace g16::ptx

@@ -37,7 +37,21 @@ F power(const F& base, uint64_t exponent) {
   return power(base, Uint<1>{{exponent}});
 }
 
-template <class Prime>
+// How a thread multiplies on its own.
+struct OwnProducts {
+  template <class M, int K>
+  static G16_HD void sum_of_products(limbs::Limb* result, const limbs::Limb* const* a,
+                                     const limbs::Limb* const* b) {
+    limbs::sum_of_products<M, K>(result, a, b);
+  }
+
+  template <class M>
+  static G16_HD void square(limbs::Limb* result, const limbs::Limb* a) {
+    limbs::square<M>(result, a);
+  }
+};
+
+template <class Prime, class Products = OwnProducts>
 struct alignas(16) Fp {
   using Constants = Montgomery<Prime>;
   using Integer = Uint<Constants::kWords>;
@@ -55,6 +69,14 @@ struct alignas(16) Fp {
     for (int i = 0; i < kLimbs; ++i) {
       result.limb[i] = sizeof limb[0] == 8 ? value.word[i % Constants::kWords] : value.half_word(i);
     }
+    return result;
+  }
+
+  template <class OtherProducts>
+  static G16_HD Fp from(const Fp<Prime, OtherProducts>& other) {
+    Fp result;
+    G16_UNROLL
+    for (int i = 0; i < kLimbs; ++i) result.limb[i] = other.limb[i];
     return result;
   }
 
@@ -127,7 +149,7 @@ struct alignas(16) Fp {
   static G16_HD Fp dot(const limbs::Limb* const (&a)[K], const limbs::Limb* const (&b)[K]) {
     static_assert(K <= Constants::kMaxProducts);
     Fp sum;
-    limbs::sum_of_products<Constants, K>(sum.limb, a, b);
+    Products::template sum_of_products<Constants, K>(sum.limb, a, b);
     return sum;
   }
 
@@ -141,7 +163,7 @@ struct alignas(16) Fp {
 
   G16_HD Fp squared() const {
     Fp square;
-    limbs::square<Constants>(square.limb, limb);
+    Products::template square<Constants>(square.limb, limb);
     return square;
   }
 

@@ -14,7 +14,7 @@ struct Fp2 {
   static Fp2 zero() { return {}; }
   static Fp2 one() { return {Fq::one(), Fq::zero()}; }
 
-  bool is_zero() const { return c0.is_zero() && c1.is_zero(); }
+  G16_HD bool is_zero() const { return c0.is_zero() && c1.is_zero(); }
   friend bool operator==(const Fp2& a, const Fp2& b) { return a.c0 == b.c0 && a.c1 == b.c1; }
   friend bool operator!=(const Fp2& a, const Fp2& b) { return !(a == b); }
 

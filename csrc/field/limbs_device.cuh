@@ -61,6 +61,14 @@ __device__ __forceinline__ void subtract(Limb* result, const Limb* a, const Limb
   for (int i = 0; i < N; ++i) result[i] = difference[i];
 }
 
+// p - a, in place. Zero gives p, which only a product may take.
+template <class M>
+__device__ __forceinline__ void negate_factor(Limb* a) {
+  a[0] = ptx::sub_cc(modulus_limb<M>(0), a[0]);
+  G16_UNROLL
+  for (int i = 1; i < 2 * M::kWords; ++i) a[i] = ptx::subc_cc(modulus_limb<M>(i), a[i]);
+}
+
 // Holds even + stray + odd * 2^32, which must stay below 2^(32 * (N + 1)).
 template <class M>
 class Accumulator {

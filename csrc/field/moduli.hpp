@@ -27,8 +27,8 @@ struct Bls12381Fr {
 };
 
 template <int Words>
-constexpr Uint<Words> power_of_two_mod(int exponent, const Uint<Words>& modulus) {
-  Uint<Words> value{{1}};
+G16_HD constexpr Uint<Words> times_power_of_two_mod(Uint<Words> value, int exponent,
+                                                    const Uint<Words>& modulus) {
   for (int i = 0; i < exponent; ++i) {
     value = value + value;
     if (!(value < modulus)) value = value - modulus;
@@ -48,8 +48,8 @@ template <class Prime>
 struct Montgomery {
   static constexpr auto kModulus = Prime::kModulus;
   static constexpr int kWords = sizeof(kModulus) / 8;
-  static constexpr auto kR = power_of_two_mod(64 * kWords, kModulus);
-  static constexpr auto kRSquared = power_of_two_mod(128 * kWords, kModulus);
+  static constexpr auto kR = times_power_of_two_mod<kWords>({{1}}, 64 * kWords, kModulus);
+  static constexpr auto kRSquared = times_power_of_two_mod<kWords>({{1}}, 128 * kWords, kModulus);
   static constexpr uint64_t kNegatedInverse = negated_inverse_mod_2_64(kModulus.word[0]);
 
   // The products that may share one reduction: k of them need (k + 1) * p < R.

@@ -42,7 +42,8 @@ class CudaQuotient {
     const size_t power_tables = 6 << (key.log_domain + 1) / 2;
     const size_t matrices =
         key.entry_count * sizeof(MatrixEntry) + (key.domain() + 1) * sizeof(uint32_t);
-    return (key.domain() * 5 / 2 + power_tables) * sizeof(Fr) +
+    return (key.domain() * 2 + power_tables) * sizeof(Fr) +
+           CudaNtt<Fr>::device_bytes(key.log_domain) +
            (key.format == KeyFormat::kZkey ? matrices : 0);
   }
 

@@ -2,7 +2,7 @@
 //
 // The entries are cut into equal slices, a thread to each, with no regard for where buckets end:
 // no distribution of scalars can unbalance that. A bucket belongs to the slice in which it starts.
-// A slice that starts inside one leaves its share as a spill, for reduce.cuh to merge.
+// A slice that starts inside one leaves its share as a spill, for spills.cuh to merge.
 #pragma once
 
 #include <algorithm>

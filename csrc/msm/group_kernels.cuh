@@ -3,6 +3,7 @@
 
 #include "msm/halve.cuh"
 #include "msm/reduce.cuh"
+#include "msm/spills.cuh"
 #include "msm/table_kernels.cuh"
 
 namespace g16 {
@@ -34,8 +35,9 @@ void GroupKernels<G>::sum_buckets(const SortedDigits& digits, const Round& round
                 halvings ? halved : table);
   });
   timer.measure("reduce", stream, [&] {
+    launch_spill_merging(slices, stream);
     launch_reduction<F>(
-        {{}, 0, slices, round.width / 2, (round.width - 1) / 2, lines, partial_sums}, stream);
+        {{}, digits, buckets, round.width / 2, (round.width - 1) / 2, lines, partial_sums}, stream);
   });
 }
 

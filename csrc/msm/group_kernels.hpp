@@ -19,7 +19,7 @@ constexpr TableShape plain_table() {
   // An affine addition's time over a mixed one's, on an H100. The smaller the field, the sooner
   // its extra loads reach the memory's limit.
   constexpr size_t kBytes = sizeof(typename G::Field);
-  return {G::Curve::Fr::kBits, 1, kBytes == 32 ? 1 : kBytes == 48 ? 0.84 : 0.73};
+  return {G::Curve::Fr::kBits, 1, kBytes == 32 ? 1 : kBytes == 48 ? 0.88 : 0.73};
 }
 
 // Where sum_buckets keeps its points, in one scratch buffer: the halved list, and after it first

@@ -1,15 +1,15 @@
-// From buckets and spills to a few points per bucket set, in three stages of plain sums.
+// From buckets to a few points per bucket set, in two stages of plain sums.
 //
-// Spills   A bucket's spills are in consecutive slices. For each stride 1, 4, 16..., every fourth
-//          one left takes in the next three; the pass that leaves only one adds the bucket.
 // Lines    A set's buckets are laid out as a matrix, so that the weight b + 1 is
 //          row * columns + column + 1. Its rows and its columns are summed.
 // Bits     For each bit of b, the lines that have it are summed; and last, all columns.
 //
-// One kernel serves all three, since its addition is most of this project's compile time.
+// One kernel serves both, since its addition is slow to compile.
 #pragma once
 
-#include "msm/accumulate.cuh"
+#include "curve/quad_point.cuh"
+#include "curve/sum_runs.cuh"
+#include "msm/sort.hpp"
 
 namespace g16 {
 
@@ -18,20 +18,18 @@ template <class F>
 struct TermList {
   const Xyzz<F>* first;
   uint32_t count, stride;
-  Xyzz<F>* result;           // Null for no sum.
-  uint32_t bit;              // If not 0, only the terms whose number has this bit.
-  const uint32_t* offsets;   // For buckets: those of the first, to skip the empty ones.
-  const Xyzz<F>* last_term;  // If not null, takes the last one's place.
+  Xyzz<F>* result;          // Null for no sum.
+  uint32_t bit;             // If not 0, only the terms whose number has this bit.
+  const uint32_t* offsets;  // For buckets: those of the first, to skip the empty ones.
 };
 
 template <class F>
 struct Reduction {
-  enum Stage { kSpills, kLines, kBits };
-  static constexpr uint32_t kRadix = 4;
+  enum Stage { kLines, kBits };
 
   Stage stage;
-  uint32_t stride;  // Of kSpills.
-  Slices<F> slices;
+  SortedDigits digits;
+  const Xyzz<F>* buckets;
   int row_bits, column_bits;
   Xyzz<F>* lines;  // Each set's rows, then its columns.
   Xyzz<F>* partial_sums;
@@ -41,47 +39,28 @@ struct Reduction {
   G16_HD uint32_t width() const { return row_bits + column_bits + 1; }
 
   G16_HD uint32_t sum_count() const {
-    const uint32_t sets = slices.digits.buckets >> (row_bits + column_bits);
-    return stage == kSpills ? slices.count
-                            : sets * (stage == kLines ? rows() + columns() : width());
+    const uint32_t sets = digits.buckets >> (row_bits + column_bits);
+    return sets * (stage == kLines ? rows() + columns() : width());
   }
 
   __device__ TermList<F> terms(uint32_t sum) const {
     if (sum >= sum_count()) return {};
-    return stage == kSpills ? spill_terms(sum) : stage == kLines ? line_terms(sum) : bit_terms(sum);
-  }
-
-  __device__ TermList<F> spill_terms(uint32_t slice) const {
-    const uint32_t bucket = slices.spill_buckets[slice];
-    if (bucket == kNone) return {};
-    const uint32_t first = slices.start_of(bucket) / slices.length() + 1;
-    const uint32_t last = (slices.start_of(bucket + 1) - 1) / slices.length();
-    const uint32_t count = min(kRadix, (last - slice) / stride + 1);
-    const bool is_last_pass = last - first < kRadix * stride;
-    if ((slice - first) % (kRadix * stride) != 0 || (count == 1 && !(is_last_pass && stride == 1)))
-      return {};
-    Xyzz<F>*const own = &slices.spills[slice], *const whole = &slices.buckets[bucket];
-    if (is_last_pass) return {own, count + 1, stride, whole, 0, nullptr, whole};
-    return {own, count, stride, own, 0, nullptr, nullptr};
+    return stage == kLines ? line_terms(sum) : bit_terms(sum);
   }
 
   __device__ TermList<F> line_terms(uint32_t sum) const {
     const uint32_t set = sum / (rows() + columns()), line = sum % (rows() + columns());
     const bool is_row = line < rows();
     const uint32_t bucket = set * rows() * columns() + (is_row ? line * columns() : line - rows());
-    return {&slices.buckets[bucket],
-            is_row ? columns() : rows(),
-            is_row ? 1 : columns(),
-            &lines[sum],
-            0,
-            &slices.digits.offsets[bucket],
-            nullptr};
+    return {
+        &buckets[bucket],       is_row ? columns() : rows(), is_row ? 1 : columns(), &lines[sum], 0,
+        &digits.offsets[bucket]};
   }
 
   __device__ TermList<F> bit_terms(uint32_t sum) const {
     const Xyzz<F>* const set_rows = &lines[sum / width() * (rows() + columns())];
     const uint32_t bit = 1u << sum % width();
-    TermList<F> list{set_rows + rows(), columns(), 1, &partial_sums[sum], 0, nullptr, nullptr};
+    TermList<F> list{set_rows + rows(), columns(), 1, &partial_sums[sum], 0, nullptr};
     if (bit < columns()) {
       list.count /= 2, list.bit = bit;
     } else if (bit < rows() * columns()) {
@@ -105,12 +84,10 @@ struct ListWalk {
     while (next < list.count) {
       const uint32_t below = list.bit - 1;  // With no bit, all of them.
       const uint32_t place = (2 * (next & ~below) + list.bit + (next & below)) * list.stride;
-      current =
-          list.last_term != nullptr && next + 1 == list.count ? list.last_term : list.first + place;
+      current = list.first + place;
       next += step;
       if (list.offsets == nullptr || list.offsets[place] != list.offsets[place + 1]) return true;
     }
-    Lanes<F>::meet();  // The sum may go where one of a pair is still reading.
     return false;
   }
 
@@ -122,49 +99,43 @@ struct ListWalk {
   }
 };
 
-// Each sum is shared by `team` threads (or pairs), a power of two within a block. The teams of a
-// block are interleaved, so whole warps retire as their trees narrow.
+// Each sum is shared by `team` threads (or pairs), a power of two within a block. Each adds up its
+// own run, and quads then halve the shares. Teams are interleaved, so whole warps retire meanwhile.
 template <class F>
-__global__ void __launch_bounds__(kPointThreads, sizeof(F) == 32  ? 4
-                                                 : sizeof(F) < 96 ? 3
-                                                                  : 2)
+__global__ void __launch_bounds__(kPointThreads, Lanes<F>::kCount == 1 ? kAdditionBlocks<F> : 2)
     reduce(const __grid_constant__ Reduction<F> reduction, uint32_t team) {
   constexpr uint32_t kSlots = kPointThreads / Lanes<F>::kCount;
   __shared__ Xyzz<F> shares[kSlots];
   const uint32_t slot = threadIdx.x / Lanes<F>::kCount, teams = kSlots / team;
-  ListWalk<F> walk{reduction.terms(blockIdx.x * teams + slot % teams), slot / teams, team, nullptr,
-                   nullptr};
-  Xyzz<F>* const result = walk.list.result;
+  ListWalk<F> walk{reduction.terms(blockIdx.x * teams + slot % teams), slot / teams, team,
+                   &shares[slot], nullptr};
+  sum_runs<F>(walk);  // It ends with a barrier.
 
   G16_NO_UNROLL
-  for (uint32_t working = kSlots; working >= teams; working /= 2) {
-    if (slot < working) walk.target = working == teams ? result : &shares[slot];
-    sum_runs<F>(walk);  // It ends with a barrier.
-    walk = {{&shares[slot], 2, working / 2, result, 0, nullptr, nullptr}, 0, 1, nullptr, nullptr};
+  for (uint32_t half = kSlots / 2; half >= teams; half /= 2) {
+    G16_NO_UNROLL
+    for (uint32_t first = 0; first < half; first += Quad<F>::kInBlock) {
+      const uint32_t i = first + Quad<F>::index();
+      Xyzz<F>* const share = i < half ? &shares[i] : nullptr;
+      Quad<F>::add(share, share, share ? share + half : nullptr);
+    }
+    __syncthreads();
   }
+  if (slot < teams && walk.list.result != nullptr) store(*walk.list.result, load(shares[slot]));
 }
 
 template <class F>
 void launch_reduction(Reduction<F> reduction, cudaStream_t stream) {
-  constexpr uint32_t kSlots = kPointThreads / Lanes<F>::kCount;
-  const auto launch = [&](uint32_t team) {
-    gpu::launch(reduce<F>, grid_for_points<F>(size_t{reduction.sum_count()} * team), stream,
-                reduction, team);
-  };
-  reduction.stage = reduction.kSpills;
-  for (reduction.stride = 1; reduction.stride < reduction.slices.count;
-       reduction.stride *= reduction.kRadix)
-    launch(1);
-
   // The smallest teams that about fill the device.
+  constexpr uint32_t kSlots = kPointThreads / Lanes<F>::kCount;
   const size_t wave = gpu::resident_blocks(reduce<F>, kPointThreads) * kSlots;
   for (const bool lines : {true, false}) {
     reduction.stage = lines ? reduction.kLines : reduction.kBits;
     uint32_t team = 1;
-    while (team < kSlots && 2 * team < reduction.rows() &&
-           reduction.sum_count() * team < wave * 9 / 10)
+    while (team < kSlots && team < reduction.rows() && reduction.sum_count() * team < wave * 9 / 10)
       team *= 2;
-    launch(team);
+    gpu::launch(reduce<F>, grid_for_points<F>(size_t{reduction.sum_count()} * team), stream,
+                reduction, team);
   }
 }
 

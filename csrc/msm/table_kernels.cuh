@@ -23,7 +23,7 @@ __global__ void decode_points(Affine<F>* points, size_t count, Encoding encoding
   }
   const bool x_in_range = decode_coordinate(x, encoding),
              y_in_range = decode_coordinate(y, encoding);
-  const Affine<Held<F>> p{{x}, {y}};
+  const Affine<Held<F>> p{{Lanes<typename F::Base>::load(x)}, {Lanes<typename F::Base>::load(y)}};
   const bool on_curve = (p.y.squared() - p.x.squared() * p.x - Lanes<F>::load(b)).is_zero();
   const bool no_x = p.x.is_zero(), no_y = p.y.is_zero();
   __syncwarp();  // A pair may have read each other's halves.

@@ -1,19 +1,18 @@
 #include <algorithm>
 
 #include "curve/curves.hpp"
-#include "gpu/launch.cuh"
-#include "ntt/cuda_ntt.hpp"
+#include "ntt/twiddles.cuh"
 
 namespace g16 {
 namespace {
 
-constexpr int kLogTile = 9;
+constexpr int kLogTile = 9, kLogWarp = 5;
 constexpr unsigned kThreads = (1 << kLogTile) / 4;
+static_assert(kThreads <= device_limbs::kMatrixThreads);
 
 // Stages that one trip through shared memory serves. An element's index is, from the top: the
 // bits of earlier stages, `stages` bits, and `low_bits` bits for later ones. A tile takes all of
-// the middle bits, then fills up with low ones ("columns", which keep its reads contiguous) and
-// last with top ones.
+// the middle bits, and fills up with low ones: "columns", which keep its reads contiguous.
 struct Pass {
   int log_tile, stages, low_bits, column_bits;
 
@@ -31,18 +30,24 @@ struct Pass {
   }
 };
 
-// In first to last order of interpolation. Stages go two at a time where that adds no pass.
+// In first to last order of interpolation. The last takes all that it can, so that in every pass
+// the top four stages give a warp one twiddle. Stages go two at a time where that adds no pass.
 std::vector<Pass> plan_passes(int log_size) {
   const int log_tile = std::min(kLogTile, log_size);
   std::vector<Pass> passes;
-  for (int left = log_size, count = std::max<int>(1, gpu::divide_up(left, kLogTile)); count > 0;
-       --count) {
+  for (int left = log_size - log_tile, count = gpu::divide_up(left, kLogTile); count > 0; --count) {
     int stages = gpu::divide_up(left, count);
     if (count > 1 && stages < 8) stages += stages % 2;
     left -= stages;
-    passes.push_back({log_tile, stages, left, std::min(log_tile - stages, left)});
+    passes.push_back({log_tile, stages, left + log_tile, log_tile - stages});
   }
+  passes.push_back({log_tile, log_tile, 0, 0});
   return passes;
+}
+
+// Makes room for `count` bits above the `low` lowest.
+__device__ uint32_t spread(uint32_t i, int low, int count) {
+  return (i >> low << (low + count)) | (i & ((1u << low) - 1));
 }
 
 // Each element's halves lie in two planes, swizzled so that strides of 4 miss no banks.
@@ -68,86 +73,82 @@ struct Tile {
 };
 
 // Two stages: block k, and its halves 2k and 2k + 1.
-template <bool kSplit, bool kMayBeFirst, class Fr>
-__device__ __forceinline__ void two_stages(Fr (&x)[4], const Fr* twiddles, uint32_t k) {
-  if constexpr (kSplit) {
-    split_butterfly<Fr, kMayBeFirst>(x[0], x[2], twiddles, k);
-    split_butterfly<Fr, kMayBeFirst>(x[1], x[3], twiddles, k);
-    split_butterfly<Fr, kMayBeFirst>(x[0], x[1], twiddles, 2 * k);
-    split_butterfly<Fr, false>(x[2], x[3], twiddles, 2 * k + 1);
-  } else {
-    join_butterfly<Fr, kMayBeFirst>(x[0], x[1], twiddles, 2 * k);
-    join_butterfly<Fr, false>(x[2], x[3], twiddles, 2 * k + 1);
-    join_butterfly<Fr, kMayBeFirst>(x[0], x[2], twiddles, k);
-    join_butterfly<Fr, kMayBeFirst>(x[1], x[3], twiddles, k);
-  }
+template <bool kSplit, class Twiddle, class Fr>
+__device__ __forceinline__ void two_stages(Held<Fr> (&x)[4], const Twiddles<Fr>& table,
+                                           uint32_t k) {
+  const auto whole = [&] {
+    const Twiddle twiddle(table, k);
+    butterfly<kSplit>(x[0], x[2], twiddle);
+    butterfly<kSplit>(x[1], x[3], twiddle);
+  };
+  if (kSplit) whole();
+  butterfly<kSplit>(x[0], x[1], Twiddle(table, 2 * k));
+  butterfly<kSplit>(x[2], x[3], Twiddle(table, 2 * k + 1));
+  if (!kSplit) whole();
 }
 
 // One pass of interpolation (kSplit) or evaluation.
 //
 // Launch:    a block of kThreads per tile.
-// Invariant: tiles are disjoint, so `input` may be `output`. Elements stay below r.
+// Invariant: tiles are disjoint, so `input` may be `output`. Elements stay below r. Where a tile is
+//            short, idle threads repeat others' work unseen, so that warps stay whole.
 template <class Fr, bool kSplit>
-__global__ void __launch_bounds__(kThreads, 6)
-    ntt_pass(const Fr* input, Fr* output, const Fr* __restrict__ twiddles, Pass pass,
+__global__ void __launch_bounds__(kThreads, 5)
+    ntt_pass(const Fr* input, Fr* output, Twiddles<Fr> twiddles, Pass pass,
              PowersView<Fr> factors) {
-  __shared__ Tile<Fr> tile;
+  using H = Held<Fr>;
+  __shared__ Tile<H> tile;
   const uint32_t size = 1u << pass.log_tile;
 
-  Fr x[4];
+  H x[4];
   G16_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    const uint32_t local = threadIdx.x + i * kThreads;
-    if (local < size) x[i] = input[pass.global_index(local)];
-  }
+  for (int i = 0; i < 4; ++i)
+    x[i] = Lanes<Fr>::load(input[pass.global_index((threadIdx.x + i * kThreads) & (size - 1))]);
   G16_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    if (threadIdx.x + i * kThreads < size) tile.set(threadIdx.x + i * kThreads, x[i]);
-  }
+  for (int i = 0; i < 4; ++i) tile.set(threadIdx.x + i * kThreads, x[i]);
   if (!kSplit && factors.low != nullptr) {
     G16_NO_UNROLL
-    for (uint32_t local = threadIdx.x; local < size; local += kThreads) {
-      tile.set(local, tile.get(local) * factors[pass.global_index(local)]);
+    for (uint32_t local = threadIdx.x; local < 4 * kThreads; local += kThreads) {
+      const uint32_t i = pass.global_index(local & (size - 1));
+      tile.set(local, tile.get(local) * Lanes<Fr>::load(factors.low_part(i)) *
+                          Lanes<Fr>::load(factors.high_part(i)));
     }
   }
   __syncthreads();
 
+  // An odd stage out is the lowest.
+  const int rounds = (pass.stages + 1) / 2;
   G16_NO_UNROLL
-  for (int done = 0; done < pass.stages; done += 2) {
-    const int count = min(2, pass.stages - done);
-    const int low = pass.column_bits + (kSplit ? pass.stages - done - count : done);
-    const auto spread = [&](uint32_t i) {
-      return (i >> low << (low + count)) | (i & ((1u << low) - 1));
-    };
-    if (count == 1) {
+  for (int round = 0; round < rounds; ++round) {
+    const int low = pass.log_tile - 2 - 2 * (kSplit ? round : rounds - 1 - round);
+    if (low < pass.column_bits) {
+      const int bit = low + 1;
       G16_NO_UNROLL
-      for (uint32_t i = threadIdx.x; i < size / 2; i += kThreads) {
-        const uint32_t first = spread(i), k = pass.block_of(first, low);
-        Fr u = tile.get(first), v = tile.get(first + (1u << low));
-        kSplit ? split_butterfly(u, v, twiddles, k) : join_butterfly(u, v, twiddles, k);
+      for (uint32_t i = threadIdx.x; i < 2 * kThreads; i += kThreads) {
+        const uint32_t first = spread(i, bit, 1), k = pass.block_of(first & (size - 1), bit);
+        H u = tile.get(first), v = tile.get(first + (1u << bit));
+        butterfly<kSplit>(u, v, OwnTwiddle<Fr, kSplit>(twiddles, k));
         tile.set(first, u);
-        tile.set(first + (1u << low), v);
+        tile.set(first + (1u << bit), v);
       }
-    } else if (threadIdx.x < size / 4) {
-      const uint32_t first = spread(threadIdx.x), k = pass.block_of(first, low + 1);
+    } else {
+      const uint32_t first = spread(threadIdx.x, low, 2);
+      const uint32_t k = pass.block_of(first & (size - 1), low + 1);
       G16_UNROLL
       for (int i = 0; i < 4; ++i) x[i] = tile.get(first + (i << low));
-      k == 0 ? two_stages<kSplit, true>(x, twiddles, 0) : two_stages<kSplit, false>(x, twiddles, k);
+      if (G16_TENSOR_PRODUCTS && low >= kLogWarp && 2 * k < twiddles.matrix_count) {
+        two_stages<kSplit, WarpTwiddle<Fr, kSplit>>(x, twiddles, k);
+      } else {
+        two_stages<kSplit, OwnTwiddle<Fr, kSplit>>(x, twiddles, k);
+      }
       G16_UNROLL
       for (int i = 0; i < 4; ++i) tile.set(first + (i << low), x[i]);
     }
     __syncthreads();
   }
 
-  for (uint32_t local = threadIdx.x; local < size; local += kThreads) {
-    output[pass.global_index(local)] = tile.get(local);
-  }
-}
-
-template <class Fr>
-__global__ void expand_powers(PowersView<Fr> powers, size_t count, Fr* output) {
-  const size_t i = gpu::thread_index();
-  if (i < count) output[i] = powers[i];
+  for (uint32_t local = threadIdx.x; local < size; local += kThreads)
+    Lanes<Fr>::store(output[pass.global_index(local)], tile.get(local));
 }
 
 template <class Fr>
@@ -159,14 +160,32 @@ __global__ void swap_reversed(Fr* values, int log_size, Fr factor) {
   values[partner] = a;
 }
 
+// The twiddles that whole warps share, up to half a GiB of matrices. A power of two, or 0.
+uint32_t matrix_count(int log_size) {
+  if (log_size < kLogTile || gpu::attribute(cudaDevAttrComputeCapabilityMajor) != 9) return 0;
+  return 1u << std::min(log_size - kLogWarp - 1, 19);
+}
+
 }  // namespace
 
 template <class Fr>
+size_t CudaNtt<Fr>::device_bytes(int log_size) {
+  return (twiddle_count(log_size) + 1) * sizeof(Fr) +
+         (matrix_count(log_size) + 1) * sizeof(TwiddleMatrix);
+}
+
+template <class Fr>
 CudaNtt<Fr>::CudaNtt(const Domain<Fr>& domain, const gpu::Stream& stream)
-    : log_size_(domain.log_size), twiddles_(domain.twiddle_count()) {
+    : log_size_(domain.log_size),
+      matrix_count_(matrix_count(log_size_)),
+      twiddles_(twiddle_count(log_size_) + 1),
+      matrices_(matrix_count_ + 1) {
   const DevicePowers<Fr> powers(domain.twiddles(), stream);
-  gpu::launch(expand_powers<Fr>, gpu::Grid::covering(domain.twiddle_count()), stream, powers.view(),
-              domain.twiddle_count(), twiddles_.data());
+  const size_t count = twiddle_count(log_size_);
+  gpu::launch(expand_twiddles<Fr>, gpu::Grid::covering(count), stream, powers.view(), count,
+              twiddles_.data());
+  gpu::launch(make_matrices<Fr>, gpu::Grid::covering(8 * (matrix_count_ + 1)), stream,
+              twiddles_.data(), matrix_count_ + 1, matrices_.data());
   stream.wait();
 }
 
@@ -174,7 +193,8 @@ template <class Fr>
 void CudaNtt<Fr>::interpolate(const Fr* input, Fr* values, cudaStream_t stream) const {
   for (const Pass& pass : plan_passes(log_size_)) {
     gpu::launch(ntt_pass<Fr, true>, {size_t{1} << (log_size_ - pass.log_tile), kThreads}, stream,
-                input, values, twiddles_.data(), pass, PowersView<Fr>{});
+                input, values, Twiddles<Fr>{twiddles_.data(), matrices_.data(), matrix_count_},
+                pass, PowersView<Fr>{});
     input = values;
   }
 }
@@ -184,7 +204,8 @@ void CudaNtt<Fr>::evaluate(Fr* values, const PowersView<Fr>* factors, cudaStream
   const std::vector<Pass> passes = plan_passes(log_size_);
   for (auto pass = passes.rbegin(); pass != passes.rend(); ++pass, factors = nullptr) {
     gpu::launch(ntt_pass<Fr, false>, {size_t{1} << (log_size_ - pass->log_tile), kThreads}, stream,
-                values, values, twiddles_.data(), *pass, factors ? *factors : PowersView<Fr>{});
+                values, values, Twiddles<Fr>{twiddles_.data(), matrices_.data(), matrix_count_},
+                *pass, factors ? *factors : PowersView<Fr>{});
   }
 }
 

@@ -6,6 +6,13 @@
 
 namespace g16 {
 
+namespace device_limbs {
+template <int N>
+struct ByteMatrix;
+}
+
+using TwiddleMatrix = device_limbs::ByteMatrix<8>;
+
 template <class Fr>
 class DevicePowers {
  public:
@@ -25,6 +32,9 @@ class CudaNtt {
  public:
   CudaNtt(const Domain<Fr>& domain, const gpu::Stream& stream);
 
+  // On the current device.
+  static size_t device_bytes(int log_size);
+
   // `input` may be `values`.
   void interpolate(const Fr* input, Fr* values, cudaStream_t stream) const;
 
@@ -36,7 +46,9 @@ class CudaNtt {
 
  private:
   int log_size_;
+  uint32_t matrix_count_;
   gpu::DeviceArray<Fr> twiddles_;
+  gpu::DeviceArray<TwiddleMatrix> matrices_;
 };
 
 }  // namespace g16

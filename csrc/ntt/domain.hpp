@@ -27,7 +27,11 @@ G16_HD uint32_t reverse_bits(uint32_t value, int bits) {
   return bits == 0 ? 0 : value >> (32 - bits);
 }
 
-// For k > 0, the inverse of twiddle k is minus twiddle mirror(k).
+inline size_t twiddle_count(int log_size) {
+  return log_size == 0 ? 1 : size_t{1} << (log_size - 1);
+}
+
+// For k > 0, the inverse of twiddle k is minus twiddle mirror(k). Twiddle 0 is 1.
 G16_HD uint32_t mirror(uint32_t k) {
 #ifdef __CUDA_ARCH__
   return k ^ (0x7fffffffu >> __clz(k));
@@ -36,20 +40,19 @@ G16_HD uint32_t mirror(uint32_t k) {
 #endif
 }
 
-// Interpolation's butterfly, for block k: (u, v) -> (u + v / w, u - v / w).
-template <class Fr, bool kMayBeFirst = true>
-G16_HD void split_butterfly(Fr& u, Fr& v, const Fr* twiddles, uint32_t k) {
-  const Fr t = kMayBeFirst && k == 0 ? -v : v * twiddles[mirror(k)];
-  v = u + t;
-  u = u - t;
-}
-
-// Evaluation's: (u, v) -> (u + v, (u - v) * w).
-template <class Fr, bool kMayBeFirst = true>
-G16_HD void join_butterfly(Fr& u, Fr& v, const Fr* twiddles, uint32_t k) {
-  const Fr difference = u - v;
-  u = u + v;
-  v = kMayBeFirst && k == 0 ? difference : difference * twiddles[k];
+// Interpolation splits: (u, v) -> (u + v / w, u - v / w), where `times` multiplies by -1 / w.
+// Evaluation joins:     (u, v) -> (u + v, (u - v) * w), where `times` multiplies by w.
+template <bool kSplit, class Fr, class Times>
+G16_HD void butterfly(Fr& u, Fr& v, const Times& times) {
+  if constexpr (kSplit) {
+    const Fr t = times(v);
+    v = u + t;
+    u = u - t;
+  } else {
+    const Fr difference = u - v;
+    u = u + v;
+    v = times(difference);
+  }
 }
 
 // factor * base^reverse(i), as the product of an entry from each of two short tables.
@@ -59,9 +62,9 @@ struct PowersView {
   const Fr* high;
   int low_bits;
 
-  G16_HD Fr operator[](uint32_t i) const {
-    return low[i & ((1u << low_bits) - 1)] * high[i >> low_bits];
-  }
+  G16_HD const Fr& low_part(uint32_t i) const { return low[i & ((1u << low_bits) - 1)]; }
+  G16_HD const Fr& high_part(uint32_t i) const { return high[i >> low_bits]; }
+  G16_HD Fr operator[](uint32_t i) const { return low_part(i) * high_part(i); }
 };
 
 template <class Fr>
@@ -105,7 +108,6 @@ struct Domain {
   Fr shift = Fr::one();  // Of the coset on which the quotient is evaluated.
 
   size_t size() const { return size_t{1} << log_size; }
-  size_t twiddle_count() const { return log_size == 0 ? 1 : size() / 2; }
   Fr inverse_size() const { return Fr::from_small(size()).inverse(); }
 
   // The vanishing polynomial, x^N - 1.
