@@ -23,6 +23,7 @@ with atheris.instrument_imports(include=["buildkit"]) if IS_CAMPAIGN else nullco
     from buildkit.binary.elf import FormatError
     from buildkit.binary.symbols import Symbols
     from buildkit.compile import depfiles
+    from buildkit.compile.shared import _vetted
     from buildkit.doctor import system_files
     from buildkit.doctor.places.wheel import add_wheel
     from buildkit.doctor.survey import Survey
@@ -83,6 +84,13 @@ def parcel(data, folder):
     export(b"buildkit-export 1\n%s\n%s" % (seal, gzip.compress(files, 1)), folder)
 
 
+def result(data, folder):
+    """A step's result, as the shared cache gives it."""
+    with suppress(Refused):
+        line = documents.digest_bytes(data).encode() + b" - - " + data
+        _vetted(Keys({}).unseal(line, "unit", "key")[0], "a.o", "a.d")
+
+
 def wheel(data, folder):
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         add_wheel(Survey(scratch), _put(folder, "demo.whl", data), folder)
@@ -96,7 +104,7 @@ def rules(data, folder):
         _ = Plan(home).rules, cmake_inputs.Tree(home, _now(home)).behind
 
 
-TARGETS = {each.__name__: each for each in (binary, stamp, export, parcel, wheel, rules)}
+TARGETS = {each.__name__: each for each in (binary, stamp, export, parcel, result, wheel, rules)}
 
 if IS_CAMPAIGN:
     target = TARGETS[sys.argv.pop(1)]

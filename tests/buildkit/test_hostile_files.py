@@ -131,6 +131,7 @@ COSTLY = {name: ("binary", make) for name, make in COSTLY.items()} | {
     "half a character": ("stamp", lambda: b'{"absent": {"a": ["\\ud800"]}}'),
     "deep JSON": ("stamp", lambda: b'{"a":' + b"[" * MB),
     "a wide parcel": ("parcel", lambda: b'{"a":[' + b"{}," * (10 * MB) + b"0]}"),
+    "a wide result": ("result", lambda: b'{"a":[' + b"{}," * (10 * MB) + b"0]}"),
     "a parcel with a cut fatbin": (
         "parcel",
         lambda: parcel(image(b"", [(b".nv_fatbin", 1, MB, 64)])),
@@ -146,6 +147,7 @@ def capped():
     resource.setrlimit(resource.RLIMIT_FSIZE, (64 * MB, 64 * MB))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COSTLY)
 def test_a_costly_file_is_read_or_refused_within_the_caps(tmp_path, name):
     target, make = COSTLY[name]
@@ -198,11 +200,16 @@ def seeds(tmp_path_factory, nvcc):
     document = Binary(str(work.root / "a.o")).stamps[0].document
     document = {**document, "tools": {}, "system_files": {"x": "a.h/b.h"}, "links": {"a": "b"}}
     globs = {"glob:*.c": "0", "recursive:a/*.c": "0", "guess:*x": "0", "kind:a": "file"}
+    output = {"digest": "0" * 64, "executable": False, "text": False}
+    step = {"sources": {"file:a.c": "0"}, "system": "0" * 64, "outputs": {"a.o": output}, "peak": 1}
+    step |= dict.fromkeys(("stamp", "stdout", "stderr"), "")
+    unit = {"version": 1, "kind": "unit", "name": "key", "result": step, "sizes": {"0" * 64: 9}}
     found = {
         "binary": [read["a.o"], read["liba.a"], read["app"], holding(b".nv_fatbin", 1, images)],
         "stamp": [documents.encode({**document, "configure": globs})],
         "export": [b"buildkit-export 1\n%s\n%s" % (seal, gzip.compress(contents, mtime=0))],
         "parcel": [parcel(stamped()), parcel(b"text")],
+        "result": [documents.encode(unit)],
         "wheel": [packed.getvalue()],
         "rules": [
             read["a.d"][:300],

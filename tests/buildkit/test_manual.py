@@ -80,6 +80,7 @@ def test_export_import_doctor_and_the_hook(awkward):
     assert "b/value.h is staged" in awkward.call(".git/hooks/pre-commit", status=1).stderr
 
 
+@pytest.mark.slow
 def test_the_launcher_and_run_in_a_cmake_tree(awkward):
     script = block("adopting", "CMAKE_PROJECT_INCLUDE") + "cmake --build build"
     awkward.call("sh", "-ec", script)

@@ -415,4 +415,4 @@ def test_without_the_variable_or_the_extra_nothing_changes(first, folder):
     assert not [name for name in modules if any(mark in name for mark in marks)]
     done = first.python(build.format("sys.modules['obstore'] = None; "))
     (warning,) = warnings(done.stderr)
-    assert "buildkit-cuda[remote]" in warning and not folder.exists()
+    assert ".[remote]" in warning and not folder.exists()

@@ -63,7 +63,7 @@ class Remote:
         location = Location(environment, is_read_only())
         self.transport = Transport(location, read_timeout(environment))
         if not all(map(find_spec, ("obstore", "zstandard", "cryptography"))):
-            raise Unavailable(f"needs an extra ({INSTALL})")
+            raise Unavailable(f"needs an extra: {INSTALL}")
         self.keys = Keys(environment)
         self.warning = ""  # The first trouble. There is never a second warning.
         self.writable = not is_read_only()
