@@ -100,8 +100,9 @@ class BuildFiles:
             if rule.recipe != step["recipe"]:
                 return [Reason("settings", path, flags.rule_change(step["recipe"], rule.recipe))]
             edited = [each for each in edited if each not in self._steering(plan)]
-        found = [_doubt(each, "changed, and may set other flags") for each in edited]
-        return found + (self._of_tree(plan.folder, root) if plan and plan.source else [])
+        if plan and plan.source:
+            return self._of_tree(plan.folder, root)
+        return [_doubt(each, "changed, and may set other flags") for each in edited]
 
     def _tree_reasons(self, folder: str, root: str) -> list[Reason]:
         """Whether CMake would write other rules now."""
@@ -135,19 +136,25 @@ class BuildFiles:
         scripts = [f"{root}/{name}" for name in _PYTHON_FILES if is_module]
         found = self._of_link(item)
         if not is_seen:
-            newer = [path for path in rules if touched(path) > item.date]
-            if newer and plan and self._is_as_ruled(item, plan):
-                newer = []
-            newer += [path for path in scripts if touched(path) > item.date]
+            if plan and rules and not self._follows(item, plan):
+                found.append(_doubt(rules[0], "may set other flags than it was built with"))
+            newer = (path for path in scripts if touched(path) > item.date)
             found += [_doubt(path, "was touched since, and may set other flags") for path in newer]
             if not link and not rules and os.path.isfile(listing := f"{root}/CMakeLists.txt"):
-                found.append(
-                    _doubt(listing, "may have changed: nothing here says how it was built")
-                )
+                found.append(_doubt(listing, "may have changed, and its build is not known"))
         if item.kind == OBJECT or is_cmakes or (item.rule and item.rule.names_its_sources):
             return found
         files = {*rules, *scripts, *(path for step in steps for path in step["build_files"])}
         return found + self._new_sources(item, sorted(files), item.date, root)
+
+    def _follows(self, item: Item, plan: Plan) -> bool:
+        """Dates speak for a file that a rule makes, or whose units no rule does: not for a copy."""
+        sources = {f"{item.build.root}/{stamp.source}" for stamp in item.binary.stamps}
+        is_copy = not item.rule and any(
+            sources.intersection(r.watched) for r in plan.rules.values()
+        )
+        is_untouched = all(touched(path) <= item.date for path in plan.files)
+        return (is_untouched and not is_copy) or self._is_as_ruled(item, plan)
 
     def _ruled_commands(self, plan: Plan, root: str, tree: str | None) -> set[str]:
         return flags.ruled_commands(plan, Layout(root, tree))

@@ -20,7 +20,7 @@ from functools import cached_property
 from buildkit import documents
 from buildkit.inputs.cmake_reads import GLOB, PROBE, READ, RECURSIVE, UNKNOWN, reads
 from buildkit.inputs.facts import Facts, Reason, Snapshot
-from buildkit.inputs.foreign_files import modified, text_of, touched
+from buildkit.inputs.foreign_files import looks_native, modified, text_of, touched
 from buildkit.inputs.layout import Layout, hide_home, is_in_project, is_within
 from buildkit.inputs.own_files import own_files
 from buildkit.inputs.suffixes import CMAKE, HEADERS, UNITS
@@ -32,6 +32,7 @@ _GLOBS = (GLOB, RECURSIVE, _GUESS)
 _NOT_OURS = re.compile(r"/CMakeFiles/|/CMakeCache\.txt$|/(?:site|dist)-packages/|/share/cmake")
 _SYSTEM = ("/usr/", "/opt/", "/lib", "/etc/", "/nix/", "/snap/")
 _NINJA_WORD = re.compile(r"(?:[^$ :]|\$.)+")
+_CMAKES_OWN = ("CMakeFiles", "CMakeCache.txt", "cmake_install.cmake", "Makefile", "build.ninja")
 _MOST_GLOBS = 1000
 
 
@@ -54,17 +55,22 @@ class _Globber:
     def matches(self, kind: str, pattern: str) -> list[str]:
         folder, leaf = os.path.split(pattern)
         is_outside = not is_in_project(pattern) or pattern.startswith("../")
+        if is_outside and glob.has_magic(folder):
+            return []
         if kind == GLOB or is_outside:
-            if is_outside and glob.has_magic(folder):
-                return []
-            found = glob.glob(pattern, root_dir=self.layout.root)
-            return sorted(
-                p for p in found if not os.path.exists(f"{self.layout.path(p)}/CMakeFiles")
-            )
-        below = os.path.join(folder, "*", leaf)
-        found = [n for n in self._names if fnmatchcase(n, pattern) or fnmatchcase(n, below)]
-        is_anything = kind == _GUESS and leaf.endswith("*")
-        return [name for name in found if not is_anything or name.endswith(UNITS)]
+            found = sorted(glob.glob(pattern, root_dir=self.layout.root))
+        else:
+            below = os.path.join(folder, "*", leaf)
+            found = [n for n in self._names if fnmatchcase(n, pattern) or fnmatchcase(n, below)]
+        if leaf.endswith("*") and kind == _GUESS:
+            return [name for name in found if name.endswith(UNITS)]
+        return [name for name in found if not (leaf.endswith("*") and self._is_built(name))]
+
+    def _is_built(self, name: str) -> bool:
+        """A pattern for anything at all also finds what a build leaves among the sources."""
+        path = self.layout.path(name)
+        is_tree = os.path.exists(f"{path}/CMakeFiles")
+        return is_tree or os.path.basename(name) in _CMAKES_OWN or looks_native(path)
 
     def value(self, kind: str, pattern: str) -> str:
         found = self.matches(kind, pattern)
@@ -179,7 +185,7 @@ class Tree:
             is_gone = not value and path in self.files
             if kind in _GLOBS:
                 found += self._new_matches(kind, name, configured)
-            elif is_gone or (value != "folder" and touched(path) > configured):
+            elif is_gone or (value not in ("", "folder") and touched(path) > configured):
                 found.append(Reason("unknown", name, f"{name} was touched after CMake ran"))
         return found
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from buildkit import documents
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import ARCHIVE, Item
+from buildkit.doctor.model import ARCHIVE, OBJECT, Item
 from buildkit.drivers.foreign import cargo
 from buildkit.drivers.foreign.invocation import Invocation
 from buildkit.drivers.foreign.journal import Journal, Step
@@ -115,6 +115,9 @@ class Outdating:
             return
         self.has_unseen_outputs |= not was_made
         self._to_backdate.update(judge.generated_behind(item))
+        plan = item.build.plan
+        if item.kind == OBJECT and plan and plan.source and judge.survey.step_of(item):
+            return  # Its step has been decided by content, and CMake itself notices new flags.
         is_stale = holds_stale or judge.state(item) == STALE or self._may_be_behind(judge, item)
         if is_stale and was_made and item.rule and item.rule.recipe and not item.rule.watched:
             self._to_delete.add(item.path)  # With no prerequisites, no date is old enough.

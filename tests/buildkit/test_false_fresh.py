@@ -62,6 +62,16 @@ def test_what_cmake_globs_reads_and_probes(app, generator):
     assert app.call("build/app").stdout == "5"
 
 
+@pytest.mark.slow
+def test_a_glob_for_anything_settles_in_a_build_among_the_sources(app):
+    app.cmake("file(GLOB all *)\nfile(GLOB_RECURSE below *)\nadd_executable(app src/main.c)")
+    app.call("cmake", ".")
+    run(app, "make")
+    app.edit("CMakeLists.txt", "below", "under")
+    assert "0 compiled, 0 from" in app.buildkit("run", "--", "make").stderr
+    assert states(app) == {"fresh"}
+
+
 def test_a_glob_under_the_launcher_alone(app):
     app.write({"src/part.c": "int part;\n"})
     app.cmake(
@@ -95,6 +105,9 @@ def test_system_headers_are_compared_with_no_store(app, tmp_path):
     assert states(app) == {"unknown"} and "value.h" in said(app)
     folder.rmdir()  # As pip's build environment goes.
     assert states(app) == {"fresh"}
+    program = app.root / "app"  # As an earlier buildkit stamped it.
+    program.write_bytes(program.read_bytes().replace(b'"system_files"', b'"other_fields"'))
+    assert states(app) == {"unknown"} and "do not name the system files" in said(app)
 
 
 def test_a_system_header_that_now_comes_first(app):
@@ -126,12 +139,14 @@ def test_a_makefile_that_finds_its_own_sources(app):
 
 
 def test_a_makefile_edit_with_no_store_and_under_a_copy(app):
-    app.write({"Makefile": "app: main.o\n\tcc $^ -o $@\nmain.o:\n\tcc -c src/main.c -DVALUE=1\n"})
+    rules = "app: main.o\n\tcc $^ -o $@\nmain.o: src/main.c\n\tcc -c $< -DVALUE=1\n"
+    app.write({"Makefile": rules})
     run(app, "make")
     no_store = app.clone("no store", app.root.parent / "empty store")
     assert states(no_store) == {"fresh"}
     no_store.edit("Makefile", "VALUE=1", "VALUE=2")
     assert "fresh" not in states(no_store)
+    assert "fresh" not in states(no_store, shutil.copy(app.root / "app", no_store.root / "copy"))
     app.edit("Makefile", "VALUE=1", "VALUE=2")
     assert "fresh" not in states(app, shutil.copy(app.root / "app", app.root.parent))
 
@@ -174,6 +189,7 @@ def test_why_and_the_hook_see_what_doctor_sees(app):
     assert "Makefile is staged" in app.buildkit("hook", "run", status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
 def test_a_build_script_that_lists_a_folder_and_reads_a_file(app):
     script = """
