@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import buildkit
+from buildkit.drivers.cmake.schedule import relay_program
 from buildkit.inputs.recorder import recorder_library
 from buildkit.inputs.toolchain import Toolchain
 from buildkit.store.store import Store
@@ -94,9 +95,10 @@ class Workspace:
 
 @pytest.fixture(scope="session")
 def compiled_tools(tmp_path_factory):
-    """The recorder, compiled once and not once for each test's store."""
+    """The recorder and the relay, compiled once and not once for each test's store."""
     folder = tmp_path_factory.mktemp("tools")
     recorder_library(str(folder))
+    relay_program(str(folder))
     return folder
 
 

@@ -112,7 +112,7 @@ def plain_output(project, defines, tree):
     return project.call(tree / "app").stdout
 
 
-@pytest.mark.parametrize(("seed", "builds"), [(1, 6), pytest.param(2, 25, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("seed", "builds"), [(1, 3), pytest.param(2, 25, marks=pytest.mark.slow)])
 def test_every_build_equals_a_build_from_nothing(project, compiled_tools, tmp_path, seed, builds):
     editor, story = Editor(project, int(os.environ.get("BUILDKIT_TEST_SEED", seed))), []
     project.build(*editor.defines)

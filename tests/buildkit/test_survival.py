@@ -60,16 +60,17 @@ def test_stopping_a_build_stops_every_child(hello, tmp_path, stop):
     assert hello.output() == "1"
 
 
-def test_a_kill_at_any_moment_leaves_a_store_that_builds_right(hello):
+@pytest.mark.parametrize("kills", [3, pytest.param(12, marks=pytest.mark.slow)])
+def test_a_kill_at_any_moment_leaves_a_store_that_builds_right(hello, kills):
     hello.build()
     hello.edit("b/value.h", "1", "0")
     started = time.monotonic()
     hello.build()
     whole = time.monotonic() - started
-    for value in range(1, 9):
+    for value in range(1, kills + 1):
         hello.write({"b/value.h": f"#define VALUE {value + 10}\n"})
         process = hello.start("buildkit", "build")
-        time.sleep(whole * (0.35 + value / 12))
+        time.sleep(whole * (0.3 + 0.7 * value / (kills + 1)))
         process.kill(), process.communicate()
         assert hello.output() == str(value + 10)
     assert all(len(os.listdir(folder)) == 2 for folder in hello.store.glob("v1/artifacts/*"))
@@ -142,8 +143,11 @@ def test_a_killed_compile_is_reported_as_such_and_not_stored(hello, tmp_path):
 
 def test_recorded_peaks_limit_how_many_compiles_overlap(hello, tmp_path):
     log = tmp_path / "log"
-    wrap_gcc(hello, f"printf '(' >> {log}; sleep 0.5", f"printf ')' >> {log}")
-    hello.build("-j", "2")
+    # With MEET set, neither compile goes on before both have begun. The recorder ignores /proc.
+    size = f"$(stat -Lc %s /proc/{os.getpid()}/root{log})"
+    meet = f'for i in $(seq 600); do [ "$MEET" ] && [ {size} -lt 2 ] || break; sleep 0.05; done'
+    wrap_gcc(hello, f"printf '(' >> {log}; {meet}; sleep 0.3", f"printf ')' >> {log}")
+    hello.build("-j", "2", env={"MEET": 1})
     assert log.read_text() == "(())"
     log.unlink()
     hello.edit("b/value.h", "1", "2"), hello.edit("other.c", "0", "2")

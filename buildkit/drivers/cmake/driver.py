@@ -201,9 +201,12 @@ class Build:
         receipt = self.tree.configuration["receipt"]
         if receipt["stamp"] != self.request.key:
             return [Reason("settings", "the defines, architectures or build type")]
-        remade = {name for other in self.tree.receipts.values() for name in other["outputs"]}
         own = receipt.copy()
-        own["outputs"] = {n: d for n, d in receipt["outputs"].items() if n not in remade}
+        digest = self.runner.output_digest
+        own["outputs"] = {n: d for n, d in receipt["outputs"].items() if digest(n) != d}
+        if own["outputs"]:  # A file that a step has made again is that step's to answer for.
+            remade = {name for other in self.tree.receipts.values() for name in other["outputs"]}
+            own["outputs"] = {n: d for n, d in own["outputs"].items() if n not in remade}
         return edges.reasons_to_run(self.runner, self.runner.cache.sources_now(), own)
 
     def configured(self) -> Configuration:
@@ -279,8 +282,8 @@ class Build:
 
     def _last_compiled(self, graph: Graph, needed: list[int]) -> list[int]:
         """The unit that was edited last is the likeliest to have been edited again."""
-        receipts = reversed(self.tree.receipts.items())
-        name = next((name for name, receipt in receipts if receipt["kind"] == COMPILE), None)
+        receipts = self.tree.receipts
+        name = next((n for n in reversed(receipts.texts) if receipts[n]["kind"] == COMPILE), None)
         return [index for index in needed if graph["edges"][index]["outputs"][0] == name]
 
     def _do(self, edge: Edge) -> bool:

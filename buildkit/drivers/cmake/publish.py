@@ -77,7 +77,6 @@ class Publisher:
         for name in filter(is_in_project, outputs):  # A file that a step leaves among the sources.
             sources[f"file:{name}"] = now.value(f"file:{name}")
         self._keep_sources(sources)
-        steps = b'{"steps":[%b]}' % b",".join(map(self._tree.text_of, self.steps))
         document: documents.Document = {
             "time": time.time(),
             "commit": _commit(self.layout.root),
@@ -89,12 +88,17 @@ class Publisher:
             "warnings": self.warnings,
             "sources": sources,
             "system": dict(self.inputs.system),
-            "steps": store.put(steps),
+            "steps": store.put(self._steps_text()),
         }
         if not reusable:
             document["system"]["blind:a custom target was asked for"] = ""
         self._note_unstamped_inputs(manifests)
         return self.project.add_record(request, document)
+
+    def _steps_text(self) -> bytes:
+        graph, texts = self.configuration["graph"]["edges"], self._tree.receipts.texts
+        steps = [texts[graph[index]["outputs"][0]] for index in self.receipts]
+        return b'{"steps":[%b]}' % b",".join([documents.encode(self.steps[0]), *steps])
 
     def _note_unstamped_inputs(self, manifests: list[documents.Document]) -> None:
         read = {

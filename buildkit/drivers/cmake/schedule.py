@@ -23,6 +23,10 @@ from buildkit.inputs.recorder import native_helper
 from buildkit.inputs.toolchain import packaged_program
 
 
+def relay_program(folder: str) -> str:
+    return native_helper(folder, os.path.join(os.path.dirname(__file__), "relay.c"), [])
+
+
 def _plan_text(graph: Graph, planned: list[int]) -> str:
     lines = [f"pool {name}\n depth = {depth}" for name, depth in graph["pools"].items()]
     lines.append("rule step\n command = exec ./relay $out")
@@ -70,8 +74,7 @@ def _run_ninja(
 ) -> None:
     folder = runner.processes.scratch
     assert folder is not None
-    source = os.path.join(os.path.dirname(__file__), "relay.c")
-    relay = native_helper(runner.project.store.path("tools"), source, [])
+    relay = relay_program(runner.project.store.path("tools"))
     documents.write_bytes(f"{folder}/build.ninja", os.fsencode(_plan_text(graph, planned)))
     for name in ("socket", "relay"):
         documents.discard(f"{folder}/{name}")

@@ -5,8 +5,6 @@ The notes are deleted before anything runs and written back afterwards, so a tre
 build left behind has none, and is emptied.
 
     notes = lines of JSON: {path, names}, the configuration, then a receipt for each name
-
-A receipt is replaced and never changed, so the text that it was read from serves to write it again.
 """
 
 from __future__ import annotations
@@ -14,9 +12,9 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
-from typing import Any, TypedDict
+from typing import TypedDict, cast
 
 from buildkit import documents
 from buildkit.drivers.cmake.graph import Graph
@@ -49,14 +47,43 @@ class Configuration(TypedDict):
     why_archs: str
 
 
+class Receipts(MutableMapping[str, Receipt]):
+    """By the first output of their edge, the latest last.
+
+    Each is parsed when it is first wanted and encoded once, so replace one rather than change it.
+    """
+
+    def __init__(self, texts: dict[str, bytes]) -> None:
+        self.texts = texts
+        self._parsed: dict[str, Receipt] = {}
+
+    def __getitem__(self, name: str) -> Receipt:
+        if name not in self._parsed:
+            self._parsed[name] = cast(Receipt, documents.decode(self.texts[name]))
+        return self._parsed[name]
+
+    def __setitem__(self, name: str, receipt: Receipt) -> None:
+        self._parsed[name], self.texts[name] = receipt, documents.encode(receipt)
+
+    def __delitem__(self, name: str) -> None:
+        del self.texts[name]
+        self._parsed.pop(name, None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.texts)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
 class WorkTree:
     def __init__(self, path: str) -> None:
         self.path = path
         self.log = f"{path}/{STATE}/build.log"
         self._notes = f"{path}/{STATE}/notes"
         self.configuration: Configuration | None = None
-        self.receipts: dict[str, Receipt] = {}  # By the first output of their edge.
-        self._texts: dict[int, tuple[object, bytes]] = {}  # By id; holding each keeps its id.
+        self._configuration_text = b""  # As it was loaded; it lasts until the tree is emptied.
+        self.receipts = Receipts({})
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None]) -> Iterator[int]:
@@ -92,15 +119,9 @@ class WorkTree:
         first, *texts = documents.read_cache_bytes(self._notes).split(b"\n")
         heading = documents.decode(first) if texts else {}
         if heading.get("path") == self.path:
-            notes: list[Any] = list(map(documents.decode, texts))
-            self._texts = {id(note): (note, text) for note, text in zip(notes, texts, strict=True)}
-            self.configuration = notes[0]
-            self.receipts = dict(zip(heading["names"], notes[1:], strict=True))
-
-    def text_of(self, note: Receipt | Configuration) -> bytes:
-        if id(note) not in self._texts:
-            self._texts[id(note)] = note, documents.encode(note)
-        return self._texts[id(note)][1]
+            self.configuration = cast(Configuration, documents.decode(texts[0]))
+            self._configuration_text = texts[0]
+            self.receipts = Receipts(dict(zip(heading["names"], texts[1:], strict=True)))
 
     def forget(self) -> None:
         documents.discard(self._notes)
@@ -108,15 +129,17 @@ class WorkTree:
     def save(self) -> None:
         if self.configuration is None:
             return
-        receipts = dict(self.receipts)
-        lines = [documents.encode({"path": self.path, "names": list(receipts)})]
-        lines += [self.text_of(self.configuration), *map(self.text_of, receipts.values())]
-        documents.write_cache_bytes(self._notes, b"\n".join(lines))
+        texts = dict(self.receipts.texts)
+        heading = documents.encode({"path": self.path, "names": list(texts)})
+        configuration = self._configuration_text or documents.encode(self.configuration)
+        documents.write_cache_bytes(
+            self._notes, b"\n".join([heading, configuration, *texts.values()])
+        )
 
     def empty(self) -> None:
         """CMake keeps old answers and old generated files, so it always starts from nothing."""
         self.forget()
-        self.configuration, self.receipts = None, {}
+        self.configuration, self._configuration_text, self.receipts = None, b"", Receipts({})
         for entry in list(os.scandir(self.path)):
             if not entry.is_dir(follow_symlinks=False):
                 os.unlink(entry.path)
