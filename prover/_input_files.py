@@ -38,6 +38,12 @@ def peek(path: StrPath) -> bytes | None:
             return file.read(HEAD_BYTES)
 
 
+def check(path: StrPath, wanted: str) -> None:
+    """Refuses a file whose first bytes show that it is not what is wanted."""
+    if (head := peek(path)) is not None:
+        _refuse_known_mistakes(head, os.fspath(path), wanted)
+
+
 def read(path: StrPath, wanted: str) -> bytes:
     """A whole file, unless its first bytes or its size show that it cannot be what is wanted."""
     subject = os.fspath(path)

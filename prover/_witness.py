@@ -7,13 +7,19 @@ from typing import Any
 
 from prover import _abi, _arrays, _assignment, _curves, _input_files, _json_input
 from prover._errors import BadInputError
-from prover._native import Handle, c_path
+from prover._native import Handle, c_path, call
 
 _WANTED = "a witness"
 
 
 def name_of(witness: Any) -> str:
     return os.fspath(witness) if isinstance(witness, str | os.PathLike) else "the witness"
+
+
+def refuse_misfit(key: str, witness: Any) -> None:
+    """Refuses what first bytes can show to be wrong, so that it does not cost a key's load."""
+    if _is_binary_file(key) and _is_binary_file(witness):
+        call("witness_fits", c_path(key), c_path(witness), subject=name_of(witness))
 
 
 def start(key: Handle, wires: int, witness: Any, blinding: _abi.TestBlinding | None) -> Handle:
@@ -62,8 +68,8 @@ def from_parts(parts: Mapping[str, memoryview]) -> Any:
     return witness.cast("B", (count, _abi.SCALAR_BYTES))
 
 
-def _is_binary_file(witness: Any) -> bool:
-    head = _input_files.peek(witness) if isinstance(witness, str | os.PathLike) else None
+def _is_binary_file(given: Any) -> bool:
+    head = _input_files.peek(given) if isinstance(given, str | os.PathLike) else None
     return head is not None and not _input_files.is_json(head)
 
 

@@ -53,6 +53,8 @@ def _proved(proofs: list[Proof], key_info: dict[str, Any]) -> Proved:
 
 def here(key: str, witnesses: Sequence[Any], **options: Any) -> Proved:
     def work() -> Proved:
+        for witness in witnesses:
+            _witness.refuse_misfit(key, witness)
         keys = load_keys(key, expected_proofs=len(witnesses), **options)
         _common.announce(keys[0].info())
         several = len(witnesses) > 1

@@ -63,8 +63,8 @@ def command(
     _output.check_destinations(
         [proof, public], [key, *witnesses, generator, options["r1cs"], options["vk"]]
     )
-    for path in witnesses:
-        _input_files.peek(path)  # A mistyped name should not cost a key load.
+    for path in witnesses:  # The wrong file should not cost a key's load.
+        _input_files.check(path, "a circuit's inputs" if generator else "a witness")
     if generator:
         from prover._generator import generate
 

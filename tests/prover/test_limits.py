@@ -9,6 +9,7 @@ import pytest
 
 from tests.prover import circuits
 from tests.prover.circuits import edited
+from tests.prover.reference import BLS12_381, BN254
 from tests.prover.support import BLS_CHAIN, FIXTURES, MULTIPLY, cli, refusal
 
 KEY, WITNESS, R1CS = (MULTIPLY / name for name in ("circuit.zkey", "witness.wtns", "circuit.r1cs"))
@@ -49,6 +50,18 @@ def test_a_huge_count_in_another_file_allocates_nothing(file, outputs):
     params = (FIXTURES / "bellman-multiply" / "circuit.params").read_bytes()
     for at in (864, 1060):  # The lists ic and h.
         refused(file(params[:at] + struct.pack(">I", HUGE - 1) + params[at + 4 :]), WITNESS)
+
+
+def test_the_wrong_witness_is_refused_before_the_key_is_loaded(file, outputs):
+    key = file(edited(KEY, 9, 0, b"\1" * 64), "unloadable.zkey")
+    assert "not on the curve" in refusal("prove", key, WITNESS, *outputs, *ON_CPU)
+    for witness, cause in [
+        (circuits.wtns(BN254, [1, 2, 3]), "has 3 values"),
+        (circuits.wtns(BLS12_381, [1, 2, 3, 4]), "bls12-381"),
+        (WITNESS.read_bytes()[:-1], "cut short"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "LFS"),
+    ]:
+        assert cause in refusal("prove", key, file(witness), *outputs, *ON_CPU)
 
 
 def test_json_past_the_limit_is_refused_unread(file):
