@@ -28,11 +28,22 @@ def is_intact(project: Project, manifest: Document) -> bool:
     return False
 
 
+def _rejections_path(project: Project, request: Request) -> str:
+    return f"{project.folder}/builds/{request.key}/rejections"
+
+
+def likely_change(project: Project, request: Request) -> str | None:
+    """The fact for which `known_build` last ruled out the latest build. It is only a hint."""
+    rejections = documents.read_cache(_rejections_path(project, request))
+    latest = project.record_paths(request)[:1]
+    return next((fact for path in latest for fact in rejections.get(record_id(path), ())), None)
+
+
 def known_build(project: Project, request: Request) -> Record | None:
     """A stored build that is what building `request` from nothing would give now."""
     now = Snapshot(project.layout(request.profile), project.digests)
     # The fact that ruled a record out last time usually does so again, and saves reading it.
-    saved = f"{project.folder}/builds/{request.key}/rejections"
+    saved = _rejections_path(project, request)
     before = documents.read_cache(saved)
     paths = project.record_paths(request)
     rejections = {name: before[name] for path in paths if (name := record_id(path)) in before}

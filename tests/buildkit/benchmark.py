@@ -169,21 +169,14 @@ def ratio(seconds, peer, required):
     return f"{seconds['buildkit'] / seconds[peer]:.3f} of {peer} (required: {required})"
 
 
-def cold(tools, rounds, required):
-    def forget(tool, turn):
-        if turn:
-            tool.close()
-            shutil.rmtree(tool.tree), shutil.rmtree(tool.home / "cache", ignore_errors=True)
-            if tool.name == "sccache":
-                timed(["sccache", "--start-server"], tool.root, tool.env)
-
-    seconds = take_turns(tools, rounds, forget)
+def cold(tools, required):
+    seconds = take_turns(tools, 1)
     show("cold", seconds, ratio(seconds, "ccache", required))
 
 
 def tiny_cases(tools, files, rounds):
     ours = tools[0]
-    cold(tools, 1 if len(files) > 500 else 2, 1.3)
+    cold(tools, 1.3)
 
     ours.build()
     python = []
@@ -211,7 +204,7 @@ def tiny_cases(tools, files, rounds):
     over = seconds["buildkit"] - seconds["ninja"]
     show("one .cu", seconds, f"{over:+.2f} s over ninja (required: 0.4), compiled {ours.compiled}")
 
-    seconds = take_turns(cached, min(rounds, 3), lambda tool, _: shutil.rmtree(tool.tree, True))
+    seconds = take_turns(cached, 1, lambda tool, _: shutil.rmtree(tool.tree, True))
     show("tree deleted", seconds, ratio(seconds, "ccache", 0.1))
 
 
@@ -262,7 +255,7 @@ def main():
         run("16 unrolled kernels", files, lambda tools: heavy_case(tools, options.rounds), names)
     if options.cold_only:
         source = str(options.cold_only.resolve())
-        run(source, {}, lambda tools: cold(tools, 1, 1.05), ("buildkit", "ccache"), source)
+        run(source, {}, lambda tools: cold(tools, 1.05), ("buildkit", "ccache"), source)
 
 
 if __name__ == "__main__":

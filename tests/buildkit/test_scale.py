@@ -53,7 +53,7 @@ def test_an_edit_opens_no_other_unit_and_gives_what_a_build_from_nothing_gives(m
     manifest = json.loads(Path(ours).with_name("manifest.json").read_text())
     assert manifest["units"] == [unit.source for unit in whole.units]
 
-    # While the unit that was edited last has its head start, the others are still checked.
+    # While one unit has its head start, the others are still checked.
     many.edit("u3.c", "2", "3"), many.edit("u7.c", "1", "2")
     shutil.copy(many.root / OBJECTS / "u0.c.o", many.root / OBJECTS / "u1.c.o")
     assert many.output("-j", "2") == "11"

@@ -26,7 +26,7 @@ from buildkit.drivers.outcome import Outcome
 from buildkit.drivers.reporter import Reporter, default_reporter
 from buildkit.errors import UsageError, suggestion
 from buildkit.freshness import upkeep
-from buildkit.freshness.records import known_build
+from buildkit.freshness.records import known_build, likely_change
 from buildkit.inputs import host
 from buildkit.inputs.facts import Inputs, Reason, Snapshot, describe, named
 from buildkit.inputs.layout import Layout
@@ -262,7 +262,7 @@ class Build:
         planned: dict[int, None] = {}
         steps = Schedule(self.runner, graph, self.jobs, lambda i: self._do(graph["edges"][i]))
         self._is_planned.clear()
-        for index in closure(graph, [*self._last_compiled(graph, needed), *needed]):
+        for index in closure(graph, [*self._suspects(graph, needed), *needed]):
             edge = graph["edges"][index]
             if not planned.keys().isdisjoint(edge["after"]):
                 planned[index] = None
@@ -280,10 +280,10 @@ class Build:
         if failed := [event for event in self.events if not event.succeeded]:
             raise self.reporter.failure(failed, self.tree.log)
 
-    def _last_compiled(self, graph: Graph, needed: list[int]) -> list[int]:
-        """The unit that was edited last is the likeliest to have been edited again."""
-        receipts = self.tree.receipts
-        name = next((n for n in reversed(receipts.texts) if receipts[n]["kind"] == COMPILE), None)
+    def _suspects(self, graph: Graph, needed: list[int]) -> list[int]:
+        """The edge to check first, since it is likely to be out of date."""
+        fact = likely_change(self.project, self.request)
+        name = self.tree.receipts.first_with(fact) if fact else None
         return [index for index in needed if graph["edges"][index]["outputs"][0] == name]
 
     def _do(self, edge: Edge) -> bool:

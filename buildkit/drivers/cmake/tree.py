@@ -48,7 +48,7 @@ class Configuration(TypedDict):
 
 
 class Receipts(MutableMapping[str, Receipt]):
-    """By the first output of their edge, the latest last.
+    """By the first output of their edge.
 
     Each is parsed when it is first wanted and encoded once, so replace one rather than change it.
     """
@@ -56,6 +56,10 @@ class Receipts(MutableMapping[str, Receipt]):
     def __init__(self, texts: dict[str, bytes]) -> None:
         self.texts = texts
         self._parsed: dict[str, Receipt] = {}
+
+    def first_with(self, fact: str) -> str | None:
+        spelled = documents.encode(fact)
+        return next((name for name, text in self.texts.items() if spelled in text), None)
 
     def __getitem__(self, name: str) -> Receipt:
         if name not in self._parsed:
