@@ -6,6 +6,8 @@ import os
 
 import pytest
 
+pytest.register_assert_rewrite("tests.prover.support")
+
 
 @functools.cache
 def why_no_gpu():

@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.prover.support")
-
-from tests.prover import circuits, reference, support  # noqa: E402
+from tests.prover import circuits, reference, support
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

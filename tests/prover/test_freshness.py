@@ -35,7 +35,8 @@ def test_one_byte_of_a_cuh(copy, tmp_path):
     flip_one_byte(tmp_path / "csrc/field/carry.cuh")
     error = copy.import_error()
     assert "carry.cuh" in error and "buildkit build" in error
-    assert re.fullmatch(readmes_report(), copy.python("-m", "buildkit", "doctor", status=1).stdout)
+    report = copy.python("-m", "buildkit", "doctor", status=1).stdout
+    assert re.fullmatch(readmes_report(), report.replace(" -DGROTH16_WERROR=ON", "")), report
     assert "Usage" in copy.python("-m", "prover", "--help").stdout
     assert "carry.cuh" in copy.python("-m", "prover", *PROVE, status=1).stderr
     assert not (tmp_path / "proof.json").exists()

@@ -79,7 +79,7 @@ def test_an_endless_pipe_is_read_only_up_to_the_limit(outputs):
 def test_a_large_json_witness_in_another_place_is_refused_unread(file, outputs):
     witness = padded(file(b'[\n "1",\n' + b' "0",\n' * 1000), 2**30)
     for arguments in [
-        ("prove", witness, KEY, *outputs),
+        ("prove", witness, WITNESS, *outputs),
         ("verify", witness, PUBLIC, PROOF),
         ("verify", VK, PUBLIC, witness),
     ]:
