@@ -30,14 +30,15 @@ struct Pass {
   }
 };
 
-// In first to last order of interpolation. The last takes all that it can, so that in every pass
-// the top four stages give a warp one twiddle. Stages go two at a time where that adds no pass.
+// In first to last order of interpolation. The last is contiguous and takes all that it can. The
+// others leave room for four columns: with fewer, an extra pass is quicker than their short reads.
+// In every pass, the top four stages then give a warp one twiddle.
 std::vector<Pass> plan_passes(int log_size) {
   const int log_tile = std::min(kLogTile, log_size);
   std::vector<Pass> passes;
-  for (int left = log_size - log_tile, count = gpu::divide_up(left, kLogTile); count > 0; --count) {
-    int stages = gpu::divide_up(left, count);
-    if (count > 1 && stages < 8) stages += stages % 2;
+  int left = log_size - log_tile;
+  for (int count = gpu::divide_up(left, kLogTile - 2); count > 0; --count) {
+    const int stages = left / count;
     left -= stages;
     passes.push_back({log_tile, stages, left + log_tile, log_tile - stages});
   }
