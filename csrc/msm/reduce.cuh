@@ -102,14 +102,17 @@ struct ListWalk {
 // Each sum is shared by `team` threads (or pairs), a power of two within a block. Each adds up its
 // own run, and quads then halve the shares. Teams are interleaved, so whole warps retire meanwhile.
 template <class F>
-__global__ void __launch_bounds__(kPointThreads, Lanes<F>::kCount == 1 ? kAdditionBlocks<F> : 2)
+__global__ void __launch_bounds__(kPointThreads, sizeof(F) == 32  ? 4
+                                                 : sizeof(F) < 96 ? 3
+                                                                  : 2)
     reduce(const __grid_constant__ Reduction<F> reduction, uint32_t team) {
   constexpr uint32_t kSlots = kPointThreads / Lanes<F>::kCount;
   __shared__ Xyzz<F> shares[kSlots];
   const uint32_t slot = threadIdx.x / Lanes<F>::kCount, teams = kSlots / team;
   ListWalk<F> walk{reduction.terms(blockIdx.x * teams + slot % teams), slot / teams, team,
                    &shares[slot], nullptr};
-  sum_runs<F>(walk);  // It ends with a barrier.
+  sum_runs<F>(walk);
+  __syncthreads();
 
   G16_NO_UNROLL
   for (uint32_t half = kSlots / 2; half >= teams; half /= 2) {
