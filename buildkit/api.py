@@ -7,7 +7,7 @@ import sys
 
 from buildkit.errors import StaleBuildError, UsageError
 from buildkit.freshness.records import judge_target
-from buildkit.inputs import settings
+from buildkit.inputs import settings, spellings
 from buildkit.inputs.facts import Snapshot, describe
 from buildkit.inputs.layout import Layout
 from buildkit.store.projects import Project
@@ -38,7 +38,7 @@ def build(
     options = settings.Options(
         [targets] if isinstance(targets, str) else list(targets),
         profile,
-        settings.parse_archs(archs if isinstance(archs, str) else " ".join(map(str, archs))),
+        spellings.parse_archs(archs if isinstance(archs, str) else " ".join(map(str, archs))),
         dict(defines or {}),
     )
     return _build(Project(os.fspath(root)), options, jobs)

@@ -17,7 +17,7 @@ from buildkit.compile.runner import Runner
 from buildkit.drivers.reporter import default_reporter
 from buildkit.errors import BuildFailed, BuildkitError, UsageError, from_os_error
 from buildkit.freshness import upkeep
-from buildkit.inputs import settings
+from buildkit.inputs import settings, spellings
 from buildkit.inputs.layout import Layout
 from buildkit.inputs.toolchain import INSTALL_NVCC, Toolchain
 from buildkit.store.locks import IN_USE, locked
@@ -57,7 +57,7 @@ def cubin(source: str, options: list[str], arch: str) -> str:
     toolchain = Toolchain(os.environ)
     if toolchain.nvcc is None:
         raise UsageError(f"cannot compile {source}", "no nvcc was found", INSTALL_NVCC)
-    archs = toolchain.choose_archs(settings.parse_archs(arch))[0]
+    archs = toolchain.choose_archs(spellings.parse_archs(arch))[0]
     if len(archs) != 1:
         raise UsageError(f"cannot compile for {arch}", "a cubin has one architecture", "name one")
     argv = [toolchain.nvcc, "-cubin", f"-arch=sm_{archs[0].partition('-')[0]}", *options]

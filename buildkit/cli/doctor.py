@@ -12,7 +12,7 @@ from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import shown
 from buildkit.doctor.text import one_line
 from buildkit.errors import UsageError
-from buildkit.inputs.settings import parse_archs
+from buildkit.inputs.spellings import parse_archs
 
 
 def _gpus(given: tuple[str, ...]) -> list[str]:

@@ -7,7 +7,7 @@ import click
 from buildkit.cli._common import echo_json, json_option
 from buildkit.errors import UsageError
 from buildkit.freshness import upkeep
-from buildkit.inputs.settings import parse_size
+from buildkit.inputs.spellings import parse_size
 from buildkit.store.store import Store
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400, "w": 7 * 86400}

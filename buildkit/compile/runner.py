@@ -28,7 +28,7 @@ from buildkit.inputs.facts import Facts, Inputs
 from buildkit.inputs.layout import Layout
 from buildkit.inputs.observe import SCRIPT, Observer
 from buildkit.inputs.recorder import Recording, recorder_library
-from buildkit.inputs.settings import parse_size
+from buildkit.inputs.spellings import parse_size
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
 

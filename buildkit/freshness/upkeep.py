@@ -10,7 +10,7 @@ from buildkit import documents
 from buildkit.errors import BuildkitError
 from buildkit.freshness.names import labels
 from buildkit.freshness.records import judge_target
-from buildkit.inputs.settings import parse_size
+from buildkit.inputs.spellings import parse_size
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project
 from buildkit.store.store import Store

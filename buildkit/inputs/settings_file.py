@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from buildkit.errors import UsageError, suggestion
-from buildkit.inputs.settings import parse_archs
+from buildkit.inputs.spellings import parse_archs
 
 Table = dict[str, Any]
 

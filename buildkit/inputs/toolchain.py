@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from buildkit.errors import BuildkitError, UsageError
 from buildkit.inputs import host
 from buildkit.inputs.environment import which
-from buildkit.inputs.settings import parse_archs
+from buildkit.inputs.spellings import parse_archs
 
 DEFAULT_ARCH = "80"  # With its PTX, this runs on every GPU since Ampere.
 # Together with the paths that were tried, these decide what `Toolchain` finds.

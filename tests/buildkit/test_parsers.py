@@ -20,7 +20,8 @@ from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.graph import closure, read_graph
 from buildkit.errors import BuildkitError, UsageError
 from buildkit.inputs.layout import Layout
-from buildkit.inputs.settings import Options, Request, load_settings, parse_archs, parse_size
+from buildkit.inputs.settings import Options, Request, load_settings
+from buildkit.inputs.spellings import parse_archs, parse_size
 
 CAMPAIGN = int(os.environ.get("BUILDKIT_FUZZ", 0))
 fuzz = settings(
