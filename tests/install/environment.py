@@ -22,6 +22,8 @@ class Environment:
 
     def pip(self, *arguments):
         pip = [sys.executable, "-m", "pip", "--python", self.venv / "bin/python"]
+        if (self.venv / "bin/pip3").exists():
+            pip = [self.venv / "bin/python", "-m", "pip"]
         return run(*pip, *arguments, env=self.variables, cwd=self.folder)
 
     def run(self, program, *arguments, env=None, **options):

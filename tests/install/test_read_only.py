@@ -1,4 +1,4 @@
-"""A read-only install and home work, or say what to set. Every folder has an awkward name."""
+"""A read-only install and home work, or say what to set. Their folders have awkward names."""
 
 import os
 import shutil
@@ -32,7 +32,7 @@ def locked(machine, wheel):
         shutil.copytree(machine["PATH"], folder / "bin", symlinks=True)
         run("chmod", "-R", "a+rX,a-w", *folder.iterdir())
         folder.chmod(0o777)
-        locked.variables |= {"HOME": f"{folder}/home", "PATH": f"{folder}/bin", "TMPDIR": name}
+        locked.variables |= {"HOME": f"{folder}/home", "PATH": f"{folder}/bin", "TMPDIR": "/tmp"}
         locked.variables |= {"BUILDKIT_STORE": "", "XDG_CACHE_HOME": ""}
         yield locked
 

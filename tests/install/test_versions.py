@@ -64,6 +64,7 @@ def test_the_newest_python(tmp_path, machine, wheel):
     """NEWEST_PYTHON names it. `PYTHON=… tests/run.sh` runs the whole quick suite on one."""
     newest = os.environ.get("NEWEST_PYTHON") or pytest.skip("NEWEST_PYTHON is not set")
     new = Environment(tmp_path, machine, newest)
+    new.run("python", "-m", "ensurepip", status=None)  # Our pip may be too old to run on it.
     new.pip("install", f"{wheel}[plot]", "pytest")
     new.prove()
     run_tests(new, "tests/buildkit/test_build.py", "tests/prover/test_commands.py")
