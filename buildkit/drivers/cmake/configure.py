@@ -180,4 +180,7 @@ def _wheel_defines(nvcc: str) -> dict[str, str]:
     runtimes = sorted(glob.glob(f"{glob.escape(libraries)}/libcudart.so.*"))
     if not runtimes or os.path.exists(f"{libraries}/libcudart.so"):
         return {}
-    return {"CMAKE_CUDA_FLAGS_INIT": f'"-L{libraries}"', "CUDA_CUDART": runtimes[0]}
+    # nvcc echoes the flag unquoted, so CMake cuts a folder with a space short for the host's links.
+    kinds = ("EXE", "MODULE", "SHARED") if " " in libraries else ()
+    flags = ["CMAKE_CUDA_FLAGS_INIT", *(f"CMAKE_{kind}_LINKER_FLAGS_INIT" for kind in kinds)]
+    return {**dict.fromkeys(flags, f'"-L{libraries}"'), "CUDA_CUDART": runtimes[0]}
