@@ -126,7 +126,7 @@ def describe(reasons: Iterable[Reason], most: int = 8) -> str:
 _HOST_TEXTS = {
     "cpu": "the CPU is another model",
     "gpu": "the GPUs are different",
-    "python": "buildkit runs in another Python environment",
+    "python": "buildkit is another release, or in another Python environment",
     "folder": "it names the folder that it was built in",
     "environment": "the environment changed, and a script may read any of it",
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from buildkit import documents
+from buildkit import __version__, documents
 from buildkit.inputs import environment as variables
 
 TYPE_CHECKING = False
@@ -32,7 +32,7 @@ def describe(what: str, environment: Mapping[str, str]) -> str:
         return documents.digest_value([line for line in first if line.startswith(_CPU_FIELDS)])
     if what == "gpu":
         return documents.digest_value(_gpu_identity(environment))
-    return documents.digest_value(sys.prefix)
+    return documents.digest_value([sys.prefix, __version__])  # A release may configure otherwise.
 
 
 def _has_gpu_driver() -> bool:

@@ -69,6 +69,16 @@ def test_known_inputs_need_no_work_tree_and_no_click(hello):
     assert hello.call(".buildkit/release/app").stdout == "1\n"
 
 
+def test_another_release_of_buildkit_configures_again_and_compiles_nothing(hello):
+    hello.build()
+    upgraded = (
+        "import buildkit, sys; buildkit.__version__ = '99'; sys.argv[1:] = ['build', '--json']"
+    )
+    done = hello.python(f"{upgraded}\nfrom buildkit.__main__ import main; main()")
+    assert "CMake runs again: buildkit is another release" in done.stderr
+    assert json.loads(done.stdout)["compiled"] == []
+
+
 def test_an_artifact_keeps_the_libraries_that_it_was_linked_with(with_libraries):
     project = with_libraries
     first = project.build("app")
