@@ -22,6 +22,11 @@ START_UP = (
 
 
 def python(folder, code):
+    # An editable install's hook would serve the checkout in place of `folder`.
+    code = (
+        "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'skbc' not in f.__module__]\n"
+        + code
+    )
     return subprocess.run([sys.executable, "-Bc", code], cwd=folder, capture_output=True, text=True)
 
 
