@@ -174,7 +174,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "job_free": (None, c_void_p),
     "msm": (Status, c_uint32, c_uint32, POINTER(Array), POINTER(Array), _Options, c_void_p),
     "ntt": (Status, c_uint32, POINTER(Array), c_uint32, c_uint32, _Options),
-    "witness_fits": (Status, c_char_p, c_char_p),
+    "witness_fits": (Status, c_char_p, c_char_p, c_uint32),
+    "values_fit": (Status, c_char_p, POINTER(Array)),
     "setup": (Status, POINTER(SetupRequest), _Options, _Out),
     "bench": (Status, POINTER(BenchRequest), _Options, _Out),
 }

@@ -1,8 +1,8 @@
 """Hands a witness, in whatever form it comes, to the C call that takes that form."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from prover import _abi, _arrays, _assignment, _curves, _input_files, _json_input
@@ -12,14 +12,37 @@ from prover._native import Handle, c_path, call
 _WANTED = "a witness"
 
 
+@dataclass(frozen=True)
+class _Parsed:
+    """A JSON witness file, already packed into scalars."""
+
+    name: str
+    scalars: _arrays.Borrowed
+
+
 def name_of(witness: Any) -> str:
+    if isinstance(witness, _Parsed):
+        return witness.name
     return os.fspath(witness) if isinstance(witness, str | os.PathLike) else "the witness"
 
 
-def refuse_misfit(key: str, witness: Any) -> None:
-    """Refuses what first bytes can show to be wrong, so that it does not cost a key's load."""
-    if _is_binary_file(key) and _is_binary_file(witness):
-        call("witness_fits", c_path(key), c_path(witness), subject=name_of(witness))
+def vetted(key: str, witnesses: Sequence[Any]) -> list[Any]:
+    """Refuses files that do not fit the key, so that they do not cost its load.
+
+    The first is read whole. Of the others, which may be many, only headers are.
+    """
+    ready = list(witnesses)
+    if not _is_binary_file(key):
+        return ready
+    for index, witness in enumerate(witnesses):
+        subject = name_of(witness)
+        if _is_binary_file(witness):
+            call("witness_fits", c_path(key), c_path(witness), index == 0, subject=subject)
+        elif index == 0 and isinstance(witness, str) and _input_files.peek(witness) is not None:
+            ready[0] = parsed = _Parsed(subject, _in_memory(witness, subject))
+            values = parsed.scalars.elements(_abi.SCALAR_BYTES, subject)
+            call("values_fit", c_path(key), values, subject=subject)
+    return ready
 
 
 def start(key: Handle, wires: int, witness: Any, blinding: _abi.TestBlinding | None) -> Handle:
@@ -80,6 +103,8 @@ def _head(memory: _arrays.Borrowed) -> bytes:
 
 
 def _in_memory(witness: Any, subject: str) -> _arrays.Borrowed:
+    if isinstance(witness, _Parsed):
+        return witness.scalars
     if isinstance(witness, str | os.PathLike):
         witness = _input_files.read(witness, _WANTED)
         if _input_files.is_json(witness):  # Here, where its bytes can be let go at once.

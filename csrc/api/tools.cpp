@@ -3,6 +3,7 @@
 #include "field/random.hpp"
 #include "formats/r1cs.hpp"
 #include "formats/wtns.hpp"
+#include "msm/cpu_msm.hpp"
 #include "support/host_array.hpp"
 #include "tools/bench.hpp"
 #include "tools/setup.hpp"
@@ -59,6 +60,16 @@ JsonObject set_up(const g16_setup_request& request, const g16_options& options) 
       .set("ms", watch.ms());
 }
 
+void expect_reduced(uint32_t curve, const std::string& subject, const uint8_t* values,
+                    size_t count) {
+  with_curve(curve, [&](auto c) {
+    using Fr = typename decltype(c)::Fr;
+    parallel_for(count, [&](size_t i) {
+      if (!Fr::load(values + i * sizeof(Fr)).is_reduced()) throw scalar_out_of_range(subject, i);
+    });
+  });
+}
+
 }  // namespace
 
 g16_status g16_setup(const g16_setup_request* request, const g16_options* options, char** json) {
@@ -68,10 +79,23 @@ g16_status g16_setup(const g16_setup_request* request, const g16_options* option
   });
 }
 
-g16_status g16_witness_fits(const char* key_path, const char* wtns_path) {
+g16_status g16_witness_fits(const char* key_path, const char* wtns_path, uint32_t with_values) {
   return guarded([&] {
     const KeyData key = read_key(map_file(required(key_path, "key_path")));
-    if (!key.verifies_only) read_wtns_for(key, map_file(required(wtns_path, "wtns_path")));
+    if (key.verifies_only) return;
+    const Source source = map_file(required(wtns_path, "wtns_path"));
+    const WitnessFile file = read_wtns_for(key, source);
+    if (with_values) expect_reduced(key.curve, source.name, file.values, file.count);
+  });
+}
+
+g16_status g16_values_fit(const char* key_path, const g16_array* given) {
+  return guarded([&] {
+    const KeyData key = read_key(map_file(required(key_path, "key_path")));
+    if (key.verifies_only) return;
+    const g16_array& values = required_array(given, "values");
+    expect_wire_count(key, "", values.count);
+    expect_reduced(key.curve, "", static_cast<const uint8_t*>(values.data), values.count);
   });
 }
 

@@ -34,8 +34,11 @@ typedef struct g16_setup_request {
 G16_API g16_status g16_setup(const g16_setup_request* request, const g16_options* options,
                              char** json);
 
-/* Whether a .wtns file fits a key, from their headers alone. */
-G16_API g16_status g16_witness_fits(const char* key_path, const char* wtns_path);
+/* Whether a witness fits a key that is not loaded yet. The first reads only the file's header,
+ * unless `with_values` is set; the second takes plain scalars on the host. */
+G16_API g16_status g16_witness_fits(const char* key_path, const char* wtns_path,
+                                    uint32_t with_values);
+G16_API g16_status g16_values_fit(const char* key_path, const g16_array* values);
 
 enum {
   G16_BENCH_PROOF = 1, /* A zkey from its witness, or a bellman key from an assignment. */

@@ -53,12 +53,10 @@ def _proved(proofs: list[Proof], key_info: dict[str, Any]) -> Proved:
 
 def here(key: str, witnesses: Sequence[Any], **options: Any) -> Proved:
     def work() -> Proved:
-        for witness in witnesses:
-            _witness.refuse_misfit(key, witness)
-        keys = load_keys(key, expected_proofs=len(witnesses), **options)
+        ready = _witness.vetted(key, witnesses)
+        keys = load_keys(key, expected_proofs=len(ready), **options)
         _common.announce(keys[0].info())
-        several = len(witnesses) > 1
-        proofs = prove_all(keys, witnesses) if several else [keys[0].prove(_made(witnesses[0]))]
+        proofs = prove_all(keys, ready) if len(ready) > 1 else [keys[0].prove(_made(ready[0]))]
         return _proved(proofs, keys[0].info())
 
     return _common.interruptible(work)

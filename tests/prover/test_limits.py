@@ -1,4 +1,4 @@
-"""The limits that docs/prover-inputs.md states, under caps on memory and processor time."""
+"""The limits that docs/prover-files.md states, under caps on memory and processor time."""
 
 import os
 import resource
@@ -58,10 +58,24 @@ def test_the_wrong_witness_is_refused_before_the_key_is_loaded(file, outputs):
     for witness, cause in [
         (circuits.wtns(BN254, [1, 2, 3]), "has 3 values"),
         (circuits.wtns(BLS12_381, [1, 2, 3, 4]), "bls12-381"),
+        (circuits.wtns(BN254, [1, 2, BN254.r, 4]), "value 2 is not below"),
+        (["1", "2", "3"], "has 3 values"),
+        (["1", "2", "3", str(BN254.r)], "value 3 is not below"),
         (WITNESS.read_bytes()[:-1], "cut short"),
         (b"version https://git-lfs.github.com/spec/v1\n", "LFS"),
     ]:
         assert cause in refusal("prove", key, file(witness), *outputs, *ON_CPU)
+
+
+def test_the_limits_on_rows_sections_and_digits(file, outputs):
+    def cause(key, witness):
+        return refusal("prove", file(key, "key"), file(witness), *outputs, *ON_CPU, **capped())
+
+    key, witness = KEY.read_bytes(), WITNESS.read_bytes()
+    assert "domain" in cause(edited(KEY, 2, 80, struct.pack("<I", 2**29)), witness)
+    many = circuits.sections(witness) | dict.fromkeys(range(3, 1026), b"")
+    assert "1025 sections" in cause(key, circuits.container(b"wtns", many))
+    assert "value 3" in cause(key, ["1", "2", "3", "0" * 257])
 
 
 def test_json_past_the_limit_is_refused_unread(file):
