@@ -56,6 +56,9 @@ class VerifyingKey:
         arguments = (_curves.pack(values), len(values), _proof.to_struct(proof))
         _native.call("verify", self._handle, *arguments, subject="the proof")
 
+    def _is_forgeable(self) -> bool:
+        return bytes(self._points.gamma) == bytes(self._points.delta)
+
     def to_json(self) -> dict[str, Any]:
         """The contents of snarkjs's verification_key.json."""
 

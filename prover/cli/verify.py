@@ -22,6 +22,8 @@ def command(key: str, public: str, proof: str) -> None:
       prover verify verification_key.json public.json proof.json
     """
     verifier = VerifyingKey.load(key)
+    if verifier._is_forgeable():
+        _common.say("warning: the key's delta equals its gamma, so anyone can forge its proofs")
     proofs = Proof.load_all(proof, public)
     for index, each in enumerate(proofs):
         try:

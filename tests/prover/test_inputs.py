@@ -257,6 +257,9 @@ def test_delta_at_infinity_is_refused_and_delta_equal_to_gamma_warned_of(file, o
     gamma = circuits.sections(KEY.read_bytes())[2][GAMMA_2:DELTA_1]
     key = file(edited(KEY, 2, DELTA_2, gamma))
     assert re.search("warning: .*gamma", cli("check-key", key).stderr)
+    files = (MULTIPLY / "public.json", MULTIPLY / "proof.json")
+    assert re.search("warning: .*gamma", cli("verify", key, *files, status=1).stderr)
+    assert "warning" not in cli("verify", KEY, *files).stderr
     assert "gamma" in prover.ProvingKey.load(key).info()["warnings"][0]
 
 
