@@ -15,7 +15,7 @@ import prover
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
-EXTRA = Path(os.environ.get("PROVER_TEST_FIXTURES", ROOT.parent / "shared" / "fixtures")).resolve()
+EXTRA = Path(os.environ.get("PROVER_TEST_FIXTURES", FIXTURES)).resolve()
 NODE = Path(__file__).parent / "node"
 NATIVE = Path(__file__).parent / "native"
 
