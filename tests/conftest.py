@@ -3,10 +3,14 @@
 import ctypes
 import functools
 import os
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("tests.prover.support")
+
+# A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @functools.cache
