@@ -41,7 +41,8 @@ def third_party_at_start_up(folder):
     done = python(folder, code + "print(*sys.modules.keys() - before)")
     assert done.returncode == 0, done.stderr
     loaded = {name.partition(".")[0] for name in done.stdout.split()}
-    return loaded - sys.stdlib_module_names - {"buildkit"}
+    # Python 3.15 loads the second when an import fails, and does not list it.
+    return loaded - sys.stdlib_module_names - {"buildkit", "_missing_stdlib_info"}
 
 
 def test_the_contracts_hold():

@@ -18,7 +18,7 @@ def wrap_gcc(project, before, after=""):
     """Runs shell text around each compile of the project's own sources."""
     wrapper = project.root.with_name("gcc")
     wrapper.write_text(
-        f'#!/bin/sh\ncase "$*" in *app.dir*-c*) ;; *) exec {GCC} "$@";; esac\n'
+        f'#!/bin/sh\ncase "$*" in *app.dir*" -c "*) ;; *) exec {GCC} "$@";; esac\n'
         f'{before}\n{GCC} "$@" || exit\n{after}\n'
     )
     wrapper.chmod(0o755)
