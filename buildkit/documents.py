@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from hashlib import _Hash as Hash
-    from typing import Any
+    from typing import IO, Any
 
     Document = dict[str, Any]
 else:
@@ -143,6 +143,15 @@ def write_bytes(path: str, data: bytes, mode: int = 0o666) -> None:
 
 def write(path: str, document: Document) -> None:
     write_bytes(path, encode(document))
+
+
+def nameless_file() -> IO[bytes]:
+    """For a child's streams."""
+    if hasattr(os, "memfd_create"):  # A Python built for an old C library, as conda's is, has none.
+        return open(os.memfd_create("buildkit"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
 
 
 def _check_line(data: bytes) -> bytes:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import IO
+
+from buildkit.documents import nameless_file
 
 # Leads the process group. If its input ends without a word, we were interrupted or killed.
 _JANITOR = """trap '' TERM; read -r word; [ "$word" ] && exit
@@ -30,12 +30,6 @@ class Finished:
     def killed(self) -> bool:
         said = any(_KILLED.search(line) for line in self.stderr.splitlines())
         return self.status in (137, 143) or (self.status != 0 and said)
-
-
-def _capture_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):  # A Python built for an old C library, as conda's is, has none.
-        return open(os.memfd_create("output"), "rb")
-    return tempfile.TemporaryFile()
 
 
 class Processes:
@@ -61,7 +55,7 @@ class Processes:
         )
 
     def run(self, argv: Sequence[str], cwd: str, environment: Mapping[str, str]) -> Finished:
-        with _capture_file() as out, _capture_file() as err:
+        with nameless_file() as out, nameless_file() as err:
             try:
                 child = self.start(argv, cwd, environment, out.fileno(), err.fileno())
             except OSError as error:

@@ -10,20 +10,15 @@ from buildkit.errors import UsageError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-    from typing import IO
-
-
-def _nameless_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):  # conda's Python has none.
-        return open(os.memfd_create("git"), "w+b")
-    import tempfile
-
-    return tempfile.TemporaryFile()
 
 
 def _run(argv: list[str], given: bytes) -> tuple[int, bytes, bytes]:
     """Importing subprocess would take a third of the hook's time."""
-    with _nameless_file() as stdin, _nameless_file() as stdout, _nameless_file() as stderr:
+    with (
+        documents.nameless_file() as stdin,
+        documents.nameless_file() as stdout,
+        documents.nameless_file() as stderr,
+    ):
         stdin.write(given)
         stdin.seek(0)
         streams = enumerate((stdin, stdout, stderr))
