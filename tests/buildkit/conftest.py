@@ -44,6 +44,9 @@ class Workspace:
         assert old in text
         path.write_text(text.replace(old, new))
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        # git compares whole seconds, so may miss this. It rereads files newer than its index.
+        if (index := self.root / ".git/index").exists():
+            os.utime(index, (1, 1))
 
     def start(self, *command, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
