@@ -6,9 +6,9 @@ Only the names in `__all__` are public. They load on first use, so importing thi
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from buildkit.api import assert_fresh, build, locate
+    from buildkit.base.errors import BuildkitError, StaleBuildError
+    from buildkit.base.results import Artifact, BuildResult
     from buildkit.cupy_module import raw_module
-    from buildkit.errors import BuildkitError, StaleBuildError
-    from buildkit.results import Artifact, BuildResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,10 +23,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Artifact": "results",
-    "BuildResult": "results",
-    "BuildkitError": "errors",
-    "StaleBuildError": "errors",
+    "Artifact": "base.results",
+    "BuildResult": "base.results",
+    "BuildkitError": "base.errors",
+    "StaleBuildError": "base.errors",
     "assert_fresh": "api",
     "build": "api",
     "locate": "api",

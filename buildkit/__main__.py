@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 
-from buildkit.errors import exit_status
+from buildkit.base.errors import exit_status
 
 
 def _run() -> int:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
-from buildkit.errors import StaleBuildError, UsageError
+from buildkit.base.errors import StaleBuildError, UsageError
 from buildkit.freshness.records import judge_target
-from buildkit.inputs import settings, spellings
-from buildkit.inputs.facts import Snapshot, describe
-from buildkit.inputs.layout import Layout
+from buildkit.observe.facts import Snapshot, describe
+from buildkit.project import option_values, settings
+from buildkit.project.layout import Layout
 from buildkit.store.projects import Project
 
 TYPE_CHECKING = False
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from types import ModuleType
 
-    from buildkit.results import Artifact, BuildResult
+    from buildkit.base.results import Artifact, BuildResult
 
     PathLike = str | os.PathLike[str]
 
@@ -38,15 +38,15 @@ def build(
     options = settings.Options(
         [targets] if isinstance(targets, str) else list(targets),
         profile,
-        spellings.parse_archs(archs if isinstance(archs, str) else " ".join(map(str, archs))),
+        option_values.parse_archs(archs if isinstance(archs, str) else " ".join(map(str, archs))),
         dict(defines or {}),
     )
     return _build(Project(os.fspath(root)), options, jobs)
 
 
 def _build(project: Project, options: settings.Options, jobs: int | None = None) -> BuildResult:
+    from buildkit.base.errors import from_os_error
     from buildkit.drivers.cmake import driver
-    from buildkit.errors import from_os_error
 
     try:
         outcome = driver.build(project, options, jobs)

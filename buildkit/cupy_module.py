@@ -11,15 +11,15 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildFailed, BuildkitError, UsageError, from_os_error
 from buildkit.compile import command as commands
 from buildkit.compile.runner import Runner
 from buildkit.drivers.reporter import default_reporter
-from buildkit.errors import BuildFailed, BuildkitError, UsageError, from_os_error
-from buildkit.freshness import upkeep
-from buildkit.inputs import settings, spellings
-from buildkit.inputs.layout import Layout
-from buildkit.inputs.toolchain import INSTALL_NVCC, Toolchain
+from buildkit.freshness import retention
+from buildkit.project import option_values, settings
+from buildkit.project.layout import Layout
+from buildkit.project.toolchain import INSTALL_NVCC, Toolchain
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project
 
@@ -57,7 +57,7 @@ def cubin(source: str, options: list[str], arch: str) -> str:
     toolchain = Toolchain(os.environ)
     if toolchain.nvcc is None:
         raise UsageError(f"cannot compile {source}", "no nvcc was found", INSTALL_NVCC)
-    archs = toolchain.choose_archs(spellings.parse_archs(arch))[0]
+    archs = toolchain.choose_archs(option_values.parse_archs(arch))[0]
     if len(archs) != 1:
         raise UsageError(f"cannot compile for {arch}", "a cubin has one architecture", "name one")
     argv = [toolchain.nvcc, "-cubin", f"-arch=sm_{archs[0].partition('-')[0]}", *options]
@@ -87,5 +87,5 @@ def cubin(source: str, options: list[str], arch: str) -> str:
             )
         data = documents.read_bytes(output)
         documents.discard(output)
-    upkeep.after_adding(store)
+    retention.after_adding(store)
     return store.blob_path(store.put(data))  # After any collection, which could have taken it.

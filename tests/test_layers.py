@@ -14,9 +14,9 @@ START_UP = (
     "buildkit.api",
     "buildkit.compile.launcher",
     "buildkit.compile.execution",
-    "buildkit.inputs.cmake_inputs",
-    "buildkit.drivers.foreign.intercepted",
-    "buildkit.drivers.foreign.rust_link",
+    "buildkit.observe.cmake_inputs",
+    "buildkit.drivers.run.intercepted",
+    "buildkit.drivers.run.rust_link",
     "buildkit.workflows.hook.verdict",
 )
 
@@ -47,7 +47,7 @@ def third_party_at_start_up(folder):
 
 def test_the_contracts_hold():
     done = contracts(ROOT)
-    assert done.returncode == 0 and "3 kept" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "4 kept" in done.stdout, done.stdout + done.stderr
 
 
 def test_start_up_needs_only_the_standard_library():
@@ -68,13 +68,14 @@ def append(path, text):
 
 def test_each_contract_can_fail(copy):
     append(copy / "buildkit/binary/ar.py", "def later():\n    from buildkit.store import units")
-    append(copy / "prover/__main__.py", "from buildkit.errors import printable")
+    append(copy / "prover/__main__.py", "from buildkit.base.errors import printable")
     append(copy / "buildkit/cli/gc.py", "import prover")
+    append(copy / "buildkit/compile/context.py", "from buildkit.compile import runner")
     done = contracts(copy)
-    assert done.returncode == 1 and "0 kept, 3 broken" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 1 and "0 kept, 4 broken" in done.stdout, done.stdout + done.stderr
     assert "buildkit.binary.ar -> buildkit.store.units" in done.stdout
 
 
 def test_click_at_start_up_is_seen(copy):
-    append(copy / "buildkit/documents.py", "import click")
+    append(copy / "buildkit/base/documents.py", "import click")
     assert "click" in third_party_at_start_up(copy)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary import elf
 from buildkit.binary.elf import Elf
 

@@ -14,12 +14,12 @@ import functools
 import os
 import struct
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary.elf import Elf, FormatError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from buildkit.documents import Document
+    from buildkit.base.documents import Document
 
 SECTION = ".note.buildkit"
 OWNER = b"buildkit"

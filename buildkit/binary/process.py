@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from buildkit.errors import UsageError
+from buildkit.base.errors import UsageError
 
 
 class Mapped:

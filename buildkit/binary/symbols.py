@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary import elf, fatbin
 from buildkit.binary.elf import Elf
 

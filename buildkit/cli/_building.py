@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from buildkit.base.errors import BuildFailed
 from buildkit.drivers.cmake import driver
 from buildkit.drivers.reporter import Progress
-from buildkit.errors import BuildFailed
 from buildkit.freshness import names
-from buildkit.inputs.settings import Options
+from buildkit.project.settings import Options
 from buildkit.store.projects import Project
 from buildkit.workflows import trace
 

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from buildkit.cli import _completion
-from buildkit.inputs.settings import Options, find_cmake_root
-from buildkit.inputs.spellings import parse_archs, parse_defines
+from buildkit.project.option_values import parse_archs, parse_defines
+from buildkit.project.settings import Options, find_cmake_root
 from buildkit.store.projects import Project
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

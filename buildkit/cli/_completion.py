@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 
 import click
 
-from buildkit.errors import BuildkitError
+from buildkit.base.errors import BuildkitError
 from buildkit.freshness import names
-from buildkit.inputs import settings
+from buildkit.project import settings
 from buildkit.store.projects import Project
 
 _Completer = Callable[[click.Context, click.Parameter, str], list[str]]

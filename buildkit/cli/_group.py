@@ -8,7 +8,7 @@ import os
 import click
 
 from buildkit import __version__
-from buildkit.errors import UsageError, suggestion
+from buildkit.base.errors import UsageError, suggestion
 
 
 class _Commands(click.Group):

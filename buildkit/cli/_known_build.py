@@ -9,7 +9,7 @@ import os
 
 from buildkit.drivers.outcome import Outcome
 from buildkit.freshness.records import known_build
-from buildkit.inputs import settings, spellings
+from buildkit.project import option_values, settings
 from buildkit.store.projects import Project, Record
 
 
@@ -30,8 +30,8 @@ def _read_options(arguments: list[str]) -> tuple[settings.Options, int | None] |
     if not all(v and v[0] != "-" for v in given) or not all(map(_is_count, values["-j"])):
         return None
     profile = values["--profile"][-1] if values["--profile"] else None
-    archs = spellings.parse_archs(" ".join(values["--arch"]))
-    options = settings.Options(targets, profile, archs, spellings.parse_defines(values["-D"]))
+    archs = option_values.parse_archs(" ".join(values["--arch"]))
+    options = settings.Options(targets, profile, archs, option_values.parse_defines(values["-D"]))
     return options, int(values["-j"][-1]) if values["-j"] else None
 
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import click
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildFailed, printable
 from buildkit.drivers.reporter import Reporter
-from buildkit.errors import BuildFailed, printable
 
 
 def wrapped(head: str, text: str, indent: int) -> list[str]:

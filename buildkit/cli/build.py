@@ -4,7 +4,7 @@ import click
 
 from buildkit.cli import _building
 from buildkit.cli._common import build_options, current_project, jobs_option, json_option
-from buildkit.inputs.settings import Options
+from buildkit.project.settings import Options
 
 
 @click.command("build")

@@ -7,7 +7,7 @@ import click
 from buildkit.cli._common import build_options, current_project, echo_json, jobs_option, json_option
 from buildkit.cli._reporting import failure_as_json
 from buildkit.drivers.reporter import Progress
-from buildkit.inputs.settings import Options
+from buildkit.project.settings import Options
 from buildkit.workflows.check import check
 from buildkit.workflows.why import or_last
 

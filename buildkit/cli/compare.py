@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from buildkit.base.errors import UsageError, printable
 from buildkit.cli import _completion
 from buildkit.cli._common import current_project, echo_json, json_option
 from buildkit.cli._trailing import WithTrailingCommand
-from buildkit.errors import UsageError, printable
 from buildkit.workflows import history, ratios
 from buildkit.workflows.compare import Comparison, Contender
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from buildkit.base.errors import printable
 from buildkit.cli import _completion
 from buildkit.cli._common import current_project, echo_json, json_option
 from buildkit.cli._reporting import wrapped
-from buildkit.errors import printable
 from buildkit.freshness.names import LAST
 from buildkit.workflows.diff import difference, side
 

@@ -5,14 +5,14 @@ import os
 
 import click
 
+from buildkit.base.errors import UsageError
 from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor import examine, output, repair
 from buildkit.doctor.findings import Report
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import shown
 from buildkit.doctor.text import one_line
-from buildkit.errors import UsageError
-from buildkit.inputs.spellings import parse_archs
+from buildkit.project.option_values import parse_archs
 
 
 def _gpus(given: tuple[str, ...]) -> list[str]:

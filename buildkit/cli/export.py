@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import click
 
+from buildkit.base.errors import printable
 from buildkit.cli import _completion
 from buildkit.cli._common import current_project, echo_json, json_option
-from buildkit.errors import printable
 from buildkit.workflows import transfer
 
 

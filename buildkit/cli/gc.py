@@ -4,10 +4,10 @@ import re
 
 import click
 
+from buildkit.base.errors import UsageError
 from buildkit.cli._common import echo_json, json_option
-from buildkit.errors import UsageError
-from buildkit.freshness import upkeep
-from buildkit.inputs.spellings import parse_size
+from buildkit.freshness import retention
+from buildkit.project.option_values import parse_size
 from buildkit.store.store import Store
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400, "w": 7 * 86400}
@@ -32,12 +32,12 @@ def command(max_size: str | None, max_age: str, dry_run: bool, as_json: bool) ->
     Example:
       buildkit gc --max-size 5G --max-age 14d
     """
-    size = upkeep.max_size() if max_size is None else parse_size(max_size, "--max-size")
+    size = retention.max_size() if max_size is None else parse_size(max_size, "--max-size")
     store, age = Store(), _parse_age(max_age)
-    done = upkeep.collect_garbage(store, size, age, dry_run, wait=False)
+    done = retention.collect_garbage(store, size, age, dry_run, wait=False)
     if done is None:
         click.echo("waiting for the builds that are using the store", err=True)
-        done = upkeep.collect_garbage(store, size, age, dry_run)
+        done = retention.collect_garbage(store, size, age, dry_run)
     assert done is not None
     freed = done.before - done.after
     if as_json:

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import click
 
+from buildkit.base.errors import printable
 from buildkit.cli._common import echo_json, json_option
 from buildkit.compile.diagnostics.model import short_path
-from buildkit.errors import printable
 from buildkit.workflows.hook import install as installing
 from buildkit.workflows.hook import verdict
 

@@ -4,8 +4,8 @@ import os
 
 import click
 
+from buildkit.base.errors import printable
 from buildkit.cli._common import echo_json, json_option
-from buildkit.errors import printable
 from buildkit.store.store import Store
 from buildkit.workflows import transfer
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
+from buildkit.base.errors import UsageError
 from buildkit.binary.contents import Binary, read_if_binary
 from buildkit.binary.elf import FormatError
 from buildkit.binary.process import mapped_code
 from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor.text import one_line
-from buildkit.errors import UsageError
 from buildkit.workflows.provenance import statement
 
 _Report = dict[str, Any]

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from buildkit.base.errors import UsageError, printable
 from buildkit.cli import _completion
 from buildkit.cli._common import current_project, echo_json, json_option
-from buildkit.errors import UsageError, printable
 from buildkit.freshness import names
 from buildkit.workflows import history
 

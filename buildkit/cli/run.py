@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import printable
 from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor.findings import ERROR
 from buildkit.doctor.model import shown
 from buildkit.doctor.output import finding_text
 from buildkit.doctor.text import one_line
-from buildkit.drivers.foreign.journal import is_held_back
 from buildkit.drivers.reporter import Progress, event_from_json
-from buildkit.errors import printable
+from buildkit.drivers.run.journal import is_held_back
 from buildkit.workflows.run import Result, Run, is_trial
 
 

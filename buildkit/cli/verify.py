@@ -4,10 +4,10 @@ import dataclasses
 
 import click
 
+from buildkit.base.errors import printable
 from buildkit.cli._common import build_options, current_project, echo_json, jobs_option, json_option
 from buildkit.drivers.cmake.verify import verify
-from buildkit.errors import printable
-from buildkit.inputs.settings import Options
+from buildkit.project.settings import Options
 
 
 @click.command("verify")

@@ -5,11 +5,11 @@ import sys
 
 import click
 
+from buildkit.base.errors import printable
 from buildkit.cli._common import build_options, current_project, jobs_option
 from buildkit.cli._trailing import WithOptionalTrailingCommand
 from buildkit.drivers.cmake.configure import source_folder
-from buildkit.errors import printable
-from buildkit.inputs.settings import Options
+from buildkit.project.settings import Options
 
 
 @click.command("watch", cls=WithOptionalTrailingCommand)

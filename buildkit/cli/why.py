@@ -5,11 +5,11 @@ import os
 
 import click
 
+from buildkit.base.errors import UsageError, printable
 from buildkit.cli._common import build_options, current_project, echo_json, json_option
 from buildkit.cli._reporting import wrapped
-from buildkit.errors import UsageError, printable
-from buildkit.inputs.facts import describe
-from buildkit.inputs.settings import Options
+from buildkit.observe.facts import describe
+from buildkit.project.settings import Options
 from buildkit.workflows.reach import Reach, reach
 from buildkit.workflows.why import Forecast, forecast, or_last
 

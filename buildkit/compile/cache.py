@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.compile import depfiles
 from buildkit.compile.events import StepEvent
-from buildkit.inputs.facts import Inputs, Snapshot
-from buildkit.inputs.layout import Layout
+from buildkit.observe.facts import Inputs, Snapshot
+from buildkit.project.layout import Layout
 from buildkit.store import units
 from buildkit.store.projects import Project
 from buildkit.store.store import mark_used

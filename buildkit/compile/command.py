@@ -6,8 +6,8 @@ import os
 import re
 import shlex
 
-from buildkit import documents
-from buildkit.inputs.layout import Layout, tidy
+from buildkit.base import documents
+from buildkit.project.layout import Layout, tidy
 
 COMPILE, DEVICE_LINK, LINK = "compile", "device-link", "link"
 NVCC, GCC = "nvcc", "gcc"

@@ -7,17 +7,16 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.compile.command import NVCC, Command
-from buildkit.inputs.facts import merge
-from buildkit.inputs.observe import COMPILER
-
-if TYPE_CHECKING:
-    from buildkit.compile.runner import Runner
+from buildkit.compile.context import StepContext
+from buildkit.observe.facts import merge
+from buildkit.observe.observer import COMPILER
 
 
 class Compiler(NamedTuple):
@@ -39,24 +38,39 @@ def _interview(family: str, ask: Callable[..., tuple[bool, str]]) -> Compiler:
     return Compiler(version, takes_seed, "--orig_src_path_name" in steps)
 
 
-def identify(runner: Runner, command: Command) -> Compiler:
+def _identify(context: StepContext, command: Command) -> Compiler:
     program = command.program[-1]
-    saved = f"{runner.project.folder}/compilers/{documents.digest_value(program)[:24]}"
+    saved = f"{context.project.folder}/compilers/{documents.digest_value(program)[:24]}"
     known = documents.read_cache(saved)
-    if known and runner.cache.sources_now().holds(known["facts"]):
+    if known and context.cache.sources_now().holds(known["facts"]):
         return Compiler(*known["answer"])
     statuses, started = [], time.time_ns()
-    with runner.recording() as recording:
+    with context.recording() as recording:
 
         def ask(*arguments: str) -> tuple[bool, str]:
             environment = {**recording.environment, "LC_ALL": "C"}
-            done = runner.processes.run([program, *arguments], command.cwd, environment)
+            done = context.processes.run([program, *arguments], command.cwd, environment)
             statuses.append(done.status)
             return done.status == 0, done.stdout + done.stderr
 
         compiler = _interview(command.family, ask)
-        seen = runner.observer.observe(recording, COMPILER, started).inputs
+        seen = context.observer.observe(recording, COMPILER, started).inputs
     if not any(statuses) and program.startswith("/"):  # A refusal may be a passing failure.
         facts = merge([seen.sources, seen.system])
         documents.write_cache(saved, {"answer": list(compiler), "facts": facts})
     return compiler
+
+
+class Compilers:
+    """Asks each compiler once in a build. Safe to share between threads."""
+
+    def __init__(self, context: StepContext) -> None:
+        self._context, self._first_use = context, threading.Lock()
+        self._known: dict[str, Compiler] = {}
+
+    def of(self, command: Command) -> Compiler:
+        name = command.program[-1]
+        with self._first_use:
+            if name not in self._known:
+                self._known[name] = _identify(self._context, command)
+        return self._known[name]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from buildkit.compile.processes import Finished
-from buildkit.inputs.facts import Reason
+from buildkit.base.processes import Finished
+from buildkit.observe.facts import Reason
 
 HIT, RAN, FAILED, KILLED = "hit", "ran", "failed", "killed"
 

@@ -4,33 +4,37 @@ from __future__ import annotations
 
 import os
 import time
-from typing import TYPE_CHECKING
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary import elf, notes
-from buildkit.binary.roll_call import read_just_made
+from buildkit.binary.linked_stamps import read_just_made
 from buildkit.compile import depfiles, linking, reproducible, stamping
 from buildkit.compile.cache import Step
 from buildkit.compile.command import COMPILE, LINK, NVCC, Command
+from buildkit.compile.compilers import Compilers
+from buildkit.compile.context import StepContext
 from buildkit.compile.nvcc.plan import may_replay, read_plan
 from buildkit.compile.nvcc.replay import Replay
-from buildkit.inputs.facts import CHANGING, Facts, named
-from buildkit.inputs.layout import is_generated, is_in_project, tidy
-from buildkit.inputs.observe import COMPILER, Observation
-
-if TYPE_CHECKING:
-    from buildkit.compile.runner import Runner
+from buildkit.observe.facts import CHANGING, Facts, named
+from buildkit.observe.observer import COMPILER, Observation
+from buildkit.project.layout import is_generated, is_in_project, tidy
 
 
 class Execution:
     """`spelled` is the command as it stands in the step's key. `configure` goes in its stamp."""
 
     def __init__(
-        self, runner: Runner, command: Command, spelled: list[str], step: Step, configure: Facts
+        self,
+        context: StepContext,
+        compilers: Compilers,
+        command: Command,
+        spelled: list[str],
+        step: Step,
+        configure: Facts,
     ) -> None:
-        self.runner, self.layout = runner, runner.layout
+        self.context, self.layout, self.compilers = context, context.layout, compilers
         self.command, self.spelled, self.step, self.configure = command, spelled, step, configure
-        self.link_inputs = linking.LinkInputs(command, runner.project)
+        self.link_inputs = linking.LinkInputs(command, context.project)
 
     def run(self, given: list[str | None], expected_peak: int) -> None:
         """`given` has the digest of each of the command's inputs."""
@@ -38,7 +42,7 @@ class Execution:
             self.link_inputs.read(given)
         # A plain link needs no flags of ours, and its units name their own compilers.
         only_links = self.command.kind == LINK and not self.command.sources
-        compiler = None if only_links else self.runner.compiler(self.command)
+        compiler = None if only_links else self.compilers.of(self.command)
         flags = reproducible.flags_for(self.command, self.layout, compiler) if compiler else []
         documents.discard(self.command.output)
         seen = self._record(flags, expected_peak)
@@ -54,13 +58,13 @@ class Execution:
         products = [self.command.output, self.command.depfile]
         products = [self.layout.name(path) for path in products if os.path.isfile(path)]
         for name in {*products, *filter(self._is_product, seen.outputs)}:
-            self.step.outputs[name] = self.runner.output_digest(name)
+            self.step.outputs[name] = self.context.output_digest(name)
 
     def _record(self, flags: list[str], peak: int) -> Observation | None:
-        command, runner, event = self.command, self.runner, self.step.event
+        command, context, event = self.command, self.context, self.step.event
         ignored = [n for n in map(self.layout.name, command.options_files) if is_generated(n)]
         started = time.time_ns()
-        with runner.recording() as recording:
+        with context.recording() as recording:
             environment, replay = recording.environment, None
             flags = [*flags, *reproducible.flags_for_temporaries(command, recording.scratch)]
             argv = [*command.program, *flags, *command.given]
@@ -68,18 +72,18 @@ class Execution:
                 documents.write_bytes(path := f"{recording.scratch}/buildkit-note.o", note)
                 argv += ["-Xlinker", path]
             if may_replay(command, environment):
-                dryrun = runner.processes.run([*argv, "--dryrun"], command.cwd, environment)
+                dryrun = context.processes.run([*argv, "--dryrun"], command.cwd, environment)
                 if dryrun.status == 0 and (plan := read_plan(dryrun.stderr)):
-                    replay = Replay(runner, command, plan, environment, peak)
+                    replay = Replay(context, command, plan, environment, peak)
                     ignored += replay.passes.ignored
             if replay:
                 event.conclude(replay.run(event))
             else:
-                with runner.budget.taking(peak):
-                    event.conclude(runner.processes.run(argv, command.cwd, environment))
+                with context.budget.taking(peak):
+                    event.conclude(context.processes.run(argv, command.cwd, environment))
             if not event.succeeded:
                 return None
-            seen = runner.observer.observe(recording, COMPILER, started, ignored)
+            seen = context.observer.observe(recording, COMPILER, started, ignored)
         for part in replay.seen if replay else ():
             seen.add(part)
         return seen
@@ -94,7 +98,7 @@ class Execution:
         """The compiler's own list must hold nothing that the recorder missed."""
         sources, system = seen.inputs.sources, seen.inputs.system
         for path, digest in self.command.options_files.items():
-            if self.runner.project.digests.file(path) != digest:
+            if self.context.project.digests.file(path) != digest:
                 sources[f"file:{self.layout.name(path)}"] = CHANGING
         listed = list(self.command.sources)
         precompiled = any(fact.endswith((".gch", ".pch")) for fact in named(sources, "file"))
@@ -110,14 +114,14 @@ class Execution:
                 sources[f"blind:the recorder did not see it read {fact[5:]}"] = ""
 
     def _add_host_facts(self, seen: Observation) -> None:
-        command, now = self.command, self.runner.cache.sources_now()
+        command, now = self.command, self.context.cache.sources_now()
         appended = [
-            self.runner.environment.get(f"NVCC_{x}_FLAGS", "") for x in ("PREPEND", "APPEND")
+            self.context.environment.get(f"NVCC_{x}_FLAGS", "") for x in ("PREPEND", "APPEND")
         ]
         flags = " ".join([*command.arguments, *(appended if command.family == NVCC else ())])
         for name, digest in seen.programs.items():  # A wrapper script may add flags of its own.
             flags += " " + os.fsdecode(
-                self.runner.observer.nature(self.layout.path(name), digest)[1]
+                self.context.observer.nature(self.layout.path(name), digest)[1]
             )
         needed = []
         if "=native" in flags or " native" in flags:
@@ -153,7 +157,7 @@ class Execution:
         if command.kind == LINK:
             if linked := read_just_made(output):
                 stamp = self.link_inputs.without_stamped(stamp, self.layout, linked)
-                linking.fill(linked, stamp, self.runner.project.digests.file(output) or "")
+                linking.fill(linked, stamp, self.context.project.digests.file(output) or "")
         elif command.kind != COMPILE or command.makes_object:
             if command.kind != COMPILE:
                 stamp = self.link_inputs.without_stamped(stamp, self.layout, None)

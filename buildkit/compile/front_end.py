@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import time
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.processes import Finished
 from buildkit.compile import events
 from buildkit.compile.cache import Step
 from buildkit.compile.command import NVCC, Command
 from buildkit.compile.events import StepEvent
 from buildkit.compile.nvcc.plan import CICC, FRONT_END, PREPROCESS, read_plan
-from buildkit.compile.processes import Finished
 from buildkit.compile.runner import Runner
-from buildkit.inputs.observe import COMPILER
-from buildkit.inputs.recorder import Recording
+from buildkit.observe.observer import COMPILER
+from buildkit.observe.recorder import Recording
 
 _WRITING_FLAGS = ("-MD", "-MMD", "-MP", "-keep", "--keep", "-save-temps", "--save-temps")
 _WRITING_OPTIONS = ("-o", "-MF", "-MT", "-MQ", "--keep-dir")

@@ -14,17 +14,17 @@ from __future__ import annotations
 import os
 import sys
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import UsageError, exit_status, printable
 from buildkit.compile import command as commands
 from buildkit.compile.cache import Step
 from buildkit.compile.runner import Runner, sharing
-from buildkit.errors import UsageError, exit_status, printable
-from buildkit.inputs.environment import which
-from buildkit.inputs.facts import Facts, Snapshot
-from buildkit.inputs.layout import Layout, is_within
-from buildkit.inputs.recorder import INSIDE
-from buildkit.inputs.settings import find_root
-from buildkit.inputs.toolchain import resolve_compiler
+from buildkit.observe.facts import Facts, Snapshot
+from buildkit.observe.recorder import INSIDE
+from buildkit.project.environment import which
+from buildkit.project.layout import Layout, is_within
+from buildkit.project.settings import find_root
+from buildkit.project.toolchain import resolve_compiler
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project
 
@@ -52,7 +52,7 @@ def _configure_inputs(command: commands.Command, now: Snapshot) -> Facts:
     found = _cmake_tree(command.cwd) if command.kind == commands.LINK else None
     if found is None:
         return {}
-    from buildkit.inputs import cmake_inputs
+    from buildkit.observe import cmake_inputs
 
     return cmake_inputs.of_link(found[0], now)
 
@@ -100,7 +100,7 @@ def launch(argv: list[str]) -> int:
         step = runner.run(command, configure=_configure_inputs(command, runner.cache.sources_now()))
         project.digests.save()
     if project.store.bytes_added:
-        from buildkit.freshness.upkeep import after_adding
+        from buildkit.freshness.retention import after_adding
 
         after_adding(project.store)
     sys.stdout.buffer.write(os.fsencode(step.event.stdout))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary import elf, notes, objects
 from buildkit.binary.contents import Binary, combine, read_if_binary
 from buildkit.compile.command import Command
-from buildkit.inputs.facts import Facts
-from buildkit.inputs.layout import Layout, is_generated
+from buildkit.observe.facts import Facts
+from buildkit.project.layout import Layout, is_generated
 from buildkit.store.projects import Project
 
 _ROOM = 8 << 10

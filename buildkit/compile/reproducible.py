@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.compile.command import COMPILE, NVCC, Command
 from buildkit.compile.compilers import Compiler
-from buildkit.inputs.layout import Layout
+from buildkit.project.layout import Layout
 
 # These put the absolute folder into the object in a form that no flag mends and no search finds.
 _EMBEDS_FOLDER = re.compile(

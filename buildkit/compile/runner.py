@@ -9,26 +9,21 @@ are in doubt (it was edited meanwhile, or ran a program that we cannot see into)
 from __future__ import annotations
 
 import os
-import stat
-import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from typing import TYPE_CHECKING
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.processes import Processes
 from buildkit.compile import compilers, events
-from buildkit.compile.cache import Step, StepCache
+from buildkit.compile.cache import Step
 from buildkit.compile.command import GCC, LINK, NVCC, Command
+from buildkit.compile.context import StepContext
 from buildkit.compile.events import StepEvent
-from buildkit.compile.processes import Budget, Processes
-from buildkit.inputs import host
-from buildkit.inputs.facts import Facts, Inputs
-from buildkit.inputs.layout import Layout
-from buildkit.inputs.observe import SCRIPT, Observer
-from buildkit.inputs.recorder import Recording, recorder_library
-from buildkit.inputs.spellings import parse_size
+from buildkit.observe.facts import Facts, Inputs
+from buildkit.observe.observer import SCRIPT
+from buildkit.project.layout import Layout
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
 
@@ -50,7 +45,7 @@ def sharing(
     return connected(project, warn, launcher)
 
 
-class Runner:
+class Runner(StepContext):
     """Runs the steps of one project in one environment. Safe to share between threads."""
 
     def __init__(
@@ -62,32 +57,9 @@ class Runner:
         jobs: int | None = None,
         shared: SharedSteps | None = None,
     ) -> None:
-        self.project, self.layout, self.environment = project, layout, environment
-        self.processes = processes or Processes()
-        self.cache = StepCache(project, layout, environment)
+        super().__init__(project, layout, environment, processes, jobs)
         self.shared = shared
-        self.observer = Observer(layout, project.digests)
-        memory = environment.get("BUILDKIT_MEMORY")
-        self.budget = Budget(
-            jobs or host.usable_cores(),
-            parse_size(memory, "BUILDKIT_MEMORY") if memory else host.usable_memory(),
-        )
-        self._first_use = threading.Lock()
-        self._compilers: dict[str, compilers.Compiler] = {}
-
-    @cached_property
-    def _library(self) -> str:
-        return recorder_library(self.project.store.path("tools"))
-
-    def recording(self) -> Recording:
-        return Recording(self._library, self.environment, self.processes.scratch)
-
-    def compiler(self, command: Command) -> compilers.Compiler:
-        name = command.program[-1]
-        with self._first_use:
-            if name not in self._compilers:
-                self._compilers[name] = compilers.identify(self, command)
-        return self._compilers[name]
+        self.compilers = compilers.Compilers(self)
 
     def run_script(self, event: StepEvent, role: str = SCRIPT) -> Step:
         """Runs `event.command`, whatever it is, and observes it. Nothing is stored."""
@@ -101,16 +73,6 @@ class Runner:
         step.outputs = {name: self.output_digest(name) for name in seen.outputs}
         event.ended = time.time()
         return step
-
-    def output_digest(self, name: str) -> str:
-        path = self.layout.path(name)
-        try:
-            status = os.lstat(path)
-            if stat.S_ISLNK(status.st_mode):
-                return "-> " + os.readlink(path)
-        except OSError:
-            return ""
-        return self.project.digests.file(path, status) or ""
 
     def run(self, command: Command, expected_peak: int = 0, configure: Facts | None = None) -> Step:
         """A link's stamp gets `configure`: what CMake read to write the command."""
@@ -137,7 +99,7 @@ class Runner:
                 from buildkit.compile.execution import Execution  # A hit needs none of it.
 
                 peak = expected_peak or _GUESSED_PEAK[command.family]
-                Execution(self, command, spelled, step, configure).run(given, peak)
+                Execution(self, self.compilers, command, spelled, step, configure).run(given, peak)
                 # The key names the given files as they were before we waited for our turn.
                 same = all(map(step_read, command.inputs, given))
                 if step.event.succeeded and not step.inputs.doubts and same:

@@ -15,9 +15,9 @@ from __future__ import annotations
 import os
 from tempfile import TemporaryDirectory
 
+from buildkit.base.documents import Document
 from buildkit.compile.cache import Step, StepCache
-from buildkit.documents import Document
-from buildkit.inputs.layout import is_generated
+from buildkit.project.layout import is_generated
 from buildkit.store import units
 from buildkit.store.projects import Project, Record
 from buildkit.store.remote import sent

@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildkitError
 from buildkit.compile.shared import SharedSteps
-from buildkit.errors import BuildkitError
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
 from buildkit.store.remote.location import Unavailable

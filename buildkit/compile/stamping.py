@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary import elf, notes, objects
-from buildkit.inputs.environment import NOT_IN_STAMPS
-from buildkit.inputs.facts import Facts, named
-from buildkit.inputs.layout import hide_home, hide_home_in, is_generated
-from buildkit.inputs.observe import Observation
+from buildkit.observe.facts import Facts, named
+from buildkit.observe.observer import Observation
+from buildkit.project.environment import NOT_IN_STAMPS
+from buildkit.project.layout import hide_home, hide_home_in, is_generated
 
 
 def root_of(name: str) -> str:

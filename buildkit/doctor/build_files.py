@@ -14,14 +14,14 @@ from buildkit.doctor import flags
 from buildkit.doctor.model import ARCHIVE, OBJECT, Item, shown
 from buildkit.doctor.places.folders import build_around
 from buildkit.doctor.survey import Survey
-from buildkit.drivers.foreign.journal import Step
-from buildkit.drivers.foreign.plans import Plan
+from buildkit.drivers.run.journal import Step
 from buildkit.freshness import configured
-from buildkit.inputs import cmake_inputs
-from buildkit.inputs.facts import Reason
-from buildkit.inputs.foreign_files import files_read_by, finds_own_sources, touched
-from buildkit.inputs.layout import Layout, is_in_project, is_within
-from buildkit.inputs.suffixes import UNITS
+from buildkit.observe import cmake_inputs
+from buildkit.observe.facts import Reason
+from buildkit.project.foreign_files import files_read_by, finds_own_sources, touched
+from buildkit.project.layout import Layout, is_in_project, is_within
+from buildkit.project.suffixes import UNITS
+from buildkit.tools.plans import Plan
 
 _PYTHON_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "meson.build")
 

@@ -10,10 +10,10 @@ from buildkit.compile import depfiles
 from buildkit.doctor.model import OBJECT, Item, shown
 from buildkit.doctor.sources import Sources, nearest
 from buildkit.doctor.survey import Survey
-from buildkit.inputs.facts import Reason
-from buildkit.inputs.foreign_files import modified, text_of
-from buildkit.inputs.layout import is_within
-from buildkit.inputs.suffixes import C_FAMILY, DEVICE_CODE, UNITS
+from buildkit.observe.facts import Reason
+from buildkit.project.foreign_files import modified, text_of
+from buildkit.project.layout import is_within
+from buildkit.project.suffixes import C_FAMILY, DEVICE_CODE, UNITS
 
 
 def newer_than(date: int, paths: list[str], what: str = "it") -> list[Reason]:

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from buildkit.base.errors import UsageError
 from buildkit.doctor.checks import (
     copies,
     duplicates,
@@ -29,12 +30,11 @@ from buildkit.doctor.model import Item
 from buildkit.doctor.places import cargo_target, folders, process, python, store, wheel
 from buildkit.doctor.places.origin import PROJECT_MARKS, root_of
 from buildkit.doctor.survey import Survey, project_root
-from buildkit.drivers.foreign import cargo
-from buildkit.errors import UsageError
-from buildkit.inputs.cmake_inputs import cmake_source
-from buildkit.inputs.foreign_files import looks_native, names_in
-from buildkit.inputs.layout import is_within
-from buildkit.inputs.settings import find_cmake_root
+from buildkit.observe.cmake_inputs import cmake_source
+from buildkit.project.foreign_files import looks_native, names_in
+from buildkit.project.layout import is_within
+from buildkit.project.settings import find_cmake_root
+from buildkit.tools import cargo
 
 _CHECKS = (
     stale,

@@ -7,16 +7,16 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.compile import command as commands
 from buildkit.doctor.model import Item
 from buildkit.doctor.survey import Survey
-from buildkit.drivers.foreign.invocation import FLAG_VARIABLE
-from buildkit.drivers.foreign.plans import Plan, Rule
-from buildkit.inputs import environment
-from buildkit.inputs.facts import Reason, named
-from buildkit.inputs.layout import Layout
-from buildkit.inputs.toolchain import resolve_compiler
+from buildkit.drivers.run.invocation import FLAG_VARIABLE
+from buildkit.observe.facts import Reason, named
+from buildkit.project import environment
+from buildkit.project.layout import Layout
+from buildkit.project.toolchain import resolve_compiler
+from buildkit.tools.plans import Plan, Rule
 
 
 def rule_change(before: list[str], now: list[str]) -> str:

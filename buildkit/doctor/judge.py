@@ -9,20 +9,20 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
+from buildkit.base.documents import Document
 from buildkit.binary.notes import Stamp
 from buildkit.doctor import dates, flags, system_files
 from buildkit.doctor.build_files import BuildFiles
 from buildkit.doctor.links import Link, Links
 from buildkit.doctor.model import OBJECT, SHARED, Item, shown
 from buildkit.doctor.survey import Survey
-from buildkit.documents import Document
-from buildkit.drivers.foreign import cargo
 from buildkit.freshness.stamps import judge_binary, stamp_reasons, state_of
-from buildkit.inputs.facts import Reason, Snapshot
-from buildkit.inputs.foreign_files import modified, touched
-from buildkit.inputs.layout import is_in_project
-from buildkit.inputs.suffixes import C_FAMILY
+from buildkit.observe.facts import Reason, Snapshot
+from buildkit.project.foreign_files import modified, touched
+from buildkit.project.layout import is_in_project
+from buildkit.project.suffixes import C_FAMILY
 from buildkit.store.projects import Record
+from buildkit.tools import cargo
 
 _BINARY_ENDINGS = (".o", ".a", ".so")
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from buildkit.binary import likeness, loader
+from buildkit.binary import loader, same_code
 from buildkit.doctor.model import ARCHIVE, OBJECT, SHARED, Item
 from buildkit.doctor.sources import nearest
 from buildkit.doctor.survey import Survey
-from buildkit.inputs.foreign_files import touched
+from buildkit.project.foreign_files import touched
 
 
 @dataclass
@@ -22,19 +22,19 @@ class Link:
     is_older: str = ""  # The evidence that the program holds another build of it.
 
 
-def _compare(whole: Item, part: Item) -> likeness.Likeness:
+def _compare(whole: Item, part: Item) -> same_code.Likeness:
     held = {stamp.source: stamp for stamp in whole.binary.stamps if stamp.source}
     digests = {stamp.digest for stamp in whole.binary.stamps}
     shared = [stamp for stamp in part.binary.stamps if stamp.source in held]
     if shared:
         same = {stamp.source for stamp in shared if stamp.digest in digests}
-        return likeness.Likeness(len(same), [s.source for s in shared if s.source not in same])
+        return same_code.Likeness(len(same), [s.source for s in shared if s.source not in same])
     if whole.is_linked:
-        return likeness.compare(whole.symbols[0], part.symbols)
+        return same_code.compare(whole.symbols[0], part.symbols)
     images = [{each.read(0, each.size) for each in item.binary.objects} for item in (whole, part)]
     names = [{name for s in item.symbols for name in s.strong} for item in (whole, part)]
     same_bytes = len(images[0] & images[1])
-    return likeness.Likeness(same_bytes, [] if same_bytes else sorted(names[0] & names[1]))
+    return same_code.Likeness(same_bytes, [] if same_bytes else sorted(names[0] & names[1]))
 
 
 class Links:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,10 +13,10 @@ from functools import cached_property
 from buildkit.binary import elf
 from buildkit.binary.contents import Binary
 from buildkit.binary.symbols import Symbols
-from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.plans import Plan, Rule
-from buildkit.inputs.facts import Reason
-from buildkit.inputs.foreign_files import modified
+from buildkit.observe.facts import Reason
+from buildkit.project.foreign_files import modified
+from buildkit.tools import cargo
+from buildkit.tools.plans import Plan, Rule
 
 PROGRAM, SHARED, ARCHIVE, OBJECT = "program", "shared library", "archive", "object"
 _MACHINES = {"x86_64": 62, "aarch64": 183}
@@ -125,3 +127,15 @@ class Item:
             if section.name.startswith(kept) and not section.name.startswith(".data.rel")
         ]
         return tuple(parts) or self.path
+
+
+@dataclass
+class Environment:
+    packages: str  # Its site-packages.
+    installed: list[Item]
+
+    @property
+    def version(self) -> str:
+        """As in an extension's file name: 311, or 313t."""
+        found = re.search(r"/python(\d)\.(\d+t?)/[^/]+$", self.packages)
+        return found[1] + found[2] if found else "{}{}".format(*sys.version_info)

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
-from buildkit.drivers.foreign import cargo
 from buildkit.freshness.stamps import STALE
-from buildkit.inputs.layout import is_within
+from buildkit.project.layout import is_within
+from buildkit.tools import cargo
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import re
 from functools import cached_property
 
 from buildkit.binary import elf
-from buildkit.drivers.foreign import cargo
-from buildkit.inputs.foreign_files import text_of
-from buildkit.inputs.suffixes import C_FAMILY
+from buildkit.project.foreign_files import text_of
+from buildkit.project.suffixes import C_FAMILY
+from buildkit.tools import cargo
 
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)')
 _COMMENTED_OUT = re.compile(r"(?ms)/\*.*?\*/|^#[ \t]*if 0\b.*?^#[ \t]*(?:else|elif|endif)")

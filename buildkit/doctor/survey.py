@@ -5,24 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from buildkit.binary.contents import Binary
 from buildkit.binary.notes import Stamp
 from buildkit.doctor.findings import ERROR, WARNING, Finding
-from buildkit.doctor.model import Build, Item
+from buildkit.doctor.model import Build, Environment, Item
 from buildkit.doctor.sources import Sources
-from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.journal import Journal, Step
-from buildkit.drivers.foreign.plans import Plan
-from buildkit.inputs.cmake_inputs import Tree
-from buildkit.inputs.facts import Snapshot
-from buildkit.inputs.layout import Layout
-from buildkit.inputs.settings import find_cmake_root, find_root
+from buildkit.drivers.run.journal import Journal, Step
+from buildkit.observe.cmake_inputs import Tree
+from buildkit.observe.facts import Snapshot
+from buildkit.project.layout import Layout
+from buildkit.project.settings import find_cmake_root, find_root
 from buildkit.store.projects import Project
-
-if TYPE_CHECKING:
-    from buildkit.doctor.places.python import Environment
+from buildkit.tools import cargo
+from buildkit.tools.plans import Plan
 
 
 def project_root(folder: str) -> str:

@@ -10,10 +10,10 @@ import os
 import re
 from collections.abc import Iterable
 
+from buildkit.base.documents import Document
 from buildkit.binary.notes import Stamp
 from buildkit.compile.stamping import by_root, root_of
-from buildkit.documents import Document
-from buildkit.inputs.facts import Facts, Reason, Snapshot, merge, named
+from buildkit.observe.facts import Facts, Reason, Snapshot, merge, named
 from buildkit.store.projects import Record
 
 _PACKAGES = re.compile(r".*(?:site|dist)-packages/")

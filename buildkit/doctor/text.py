@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from buildkit.errors import printable
+from buildkit.base.errors import printable
 
 
 def one_line(text: str) -> str:

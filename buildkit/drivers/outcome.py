@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 
-from buildkit import documents
-from buildkit.errors import printable
-from buildkit.results import BuildResult
+from buildkit.base import documents
+from buildkit.base.errors import printable
+from buildkit.base.results import BuildResult
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from buildkit.documents import Document
+    from buildkit.base.documents import Document
     from buildkit.store.projects import Record
 
 

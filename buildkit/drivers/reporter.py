@@ -9,12 +9,12 @@ import sys
 import textwrap
 from typing import Any, TextIO
 
+from buildkit.base.errors import BuildFailed, BuildkitError, printable
 from buildkit.compile import diagnostics, events
 from buildkit.compile.diagnostics import ERROR, TEXT, WARNING, Diagnostic
 from buildkit.compile.diagnostics.model import short_path
 from buildkit.compile.events import StepEvent
-from buildkit.errors import BuildFailed, BuildkitError, printable
-from buildkit.inputs.facts import describe
+from buildkit.observe.facts import describe
 
 _VERBS = {
     "configure": "configure",

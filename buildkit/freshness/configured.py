@@ -8,10 +8,10 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary.notes import Stamp
-from buildkit.inputs.facts import Facts, merge
-from buildkit.inputs.layout import STATE, TREES
+from buildkit.observe.facts import Facts, merge
+from buildkit.project.layout import STATE, TREES
 
 
 def note(tree: str, cmake: Facts, binaries: dict[str, Facts]) -> None:

@@ -7,8 +7,8 @@ Version 1: first format.
 
 from __future__ import annotations
 
-from buildkit import documents
-from buildkit.errors import UsageError
+from buildkit.base import documents
+from buildkit.base.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

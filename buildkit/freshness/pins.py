@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from buildkit.errors import BuildkitError, StaleBuildError, UsageError
+from buildkit.base.errors import BuildkitError, StaleBuildError, UsageError
+from buildkit.base.results import Artifact
 from buildkit.freshness.names import labels
 from buildkit.freshness.records import is_intact, judge_target
-from buildkit.inputs.facts import describe
-from buildkit.inputs.settings import Options
-from buildkit.results import Artifact
+from buildkit.observe.facts import describe
+from buildkit.project.settings import Options
 from buildkit.store import artifacts
 from buildkit.store.projects import Project, Record
 

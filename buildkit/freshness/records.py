@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 
-from buildkit import documents
-from buildkit.inputs import facts
-from buildkit.inputs.facts import Reason, Snapshot
-from buildkit.inputs.settings import Options
+from buildkit.base import documents
+from buildkit.observe import facts
+from buildkit.observe.facts import Reason, Snapshot
+from buildkit.project.settings import Options
 from buildkit.store import artifacts
 from buildkit.store.projects import record_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from buildkit.documents import Document
-    from buildkit.inputs.settings import Request
+    from buildkit.base.documents import Document
+    from buildkit.project.settings import Request
     from buildkit.store.projects import Project, Record
 
 

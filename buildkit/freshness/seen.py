@@ -14,9 +14,9 @@ from __future__ import annotations
 
 import os
 
-from buildkit import documents
-from buildkit.inputs.facts import merge, without_generated
-from buildkit.inputs.settings import Options
+from buildkit.base import documents
+from buildkit.observe.facts import merge, without_generated
+from buildkit.project.settings import Options
 from buildkit.store import projects
 from buildkit.store.store import newest_first
 
@@ -24,8 +24,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
 
-    from buildkit.documents import Document
-    from buildkit.inputs.facts import Facts
+    from buildkit.base.documents import Document
+    from buildkit.observe.facts import Facts
     from buildkit.store.projects import Project
 
 VERSION = 1

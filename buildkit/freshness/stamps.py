@@ -7,9 +7,9 @@ import os
 from buildkit.binary.contents import Binary, read_if_binary
 from buildkit.freshness import configured
 from buildkit.freshness.records import source_reasons
-from buildkit.inputs.facts import Reason, Snapshot
-from buildkit.inputs.layout import is_in_project, tidy
-from buildkit.inputs.settings import find_cmake_root, find_root
+from buildkit.observe.facts import Reason, Snapshot
+from buildkit.project.layout import is_in_project, tidy
+from buildkit.project.settings import find_cmake_root, find_root
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def _configure_reasons(
 ) -> list[Reason]:
     if not binary.link_stamp or not binary.link_stamp.configure:
         return []
-    from buildkit.inputs import cmake_inputs
+    from buildkit.observe import cmake_inputs
 
     facts = configured.noted(project.root, fingerprint) or binary.link_stamp.configure
     return cmake_inputs.reasons(facts, now)

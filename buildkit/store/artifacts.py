@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import os
 
-from buildkit import documents
-from buildkit.errors import BuildFailed
+from buildkit.base import documents
+from buildkit.base.errors import BuildFailed
 from buildkit.store.store import copy_checked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from buildkit.documents import Document
-    from buildkit.inputs.digests import Digests
+    from buildkit.base.digests import Digests
+    from buildkit.base.documents import Document
     from buildkit.store.store import Store
 
 VERSION = 1

@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.store import artifacts, projects, units
 from buildkit.store.store import Store
 

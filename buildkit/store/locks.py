@@ -12,7 +12,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.store.store import Store
 
 IN_USE = "in use"  # Shared by everything that adds to the store; collection takes it alone.

@@ -16,11 +16,11 @@ from __future__ import annotations
 
 import os
 
-from buildkit import documents
-from buildkit.inputs import settings
-from buildkit.inputs.digests import Digests
-from buildkit.inputs.layout import TREES, Layout
-from buildkit.results import Artifact
+from buildkit.base import documents
+from buildkit.base.digests import Digests
+from buildkit.base.results import Artifact
+from buildkit.project import settings
+from buildkit.project.layout import TREES, Layout
 from buildkit.store import artifacts
 from buildkit.store.store import Store, mark_used, newest_first
 
@@ -28,8 +28,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from buildkit.documents import Document
-    from buildkit.inputs.facts import Facts
+    from buildkit.base.documents import Document
+    from buildkit.observe.facts import Facts
 
 VERSION = 1
 

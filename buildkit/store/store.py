@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import os
 
-from buildkit import documents
-from buildkit.errors import BuildkitError
+from buildkit.base import documents
+from buildkit.base.errors import BuildkitError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from buildkit.documents import Document
+    from buildkit.base.documents import Document
 
 VERSION = 1
 _NOWHERE = "/dev/null/buildkit"  # For a user with no home, as in a container: it is always empty.

@@ -8,7 +8,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildFailed
 from buildkit.compile.command import COMPILE, NVCC, Command
 from buildkit.compile.events import HIT, StepEvent
 from buildkit.compile.front_end import check_unit
@@ -16,17 +17,16 @@ from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.configure import source_folder
 from buildkit.drivers.cmake.driver import Build
-from buildkit.drivers.cmake.graph import Edge, closure
 from buildkit.drivers.reporter import Reporter
-from buildkit.errors import BuildFailed
-from buildkit.freshness import seen, upkeep
-from buildkit.inputs import host
-from buildkit.inputs.facts import Facts, merge
-from buildkit.inputs.own_files import own_files
-from buildkit.inputs.settings import Options, Request
-from buildkit.inputs.toolchain import INSTALL_NVCC, Toolchain
+from buildkit.freshness import retention, seen
+from buildkit.observe.facts import Facts, merge
+from buildkit.project import host
+from buildkit.project.own_files import own_files
+from buildkit.project.settings import Options, Request
+from buildkit.project.toolchain import INSTALL_NVCC, Toolchain
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project
+from buildkit.tools.ninja_graph import Edge, closure
 from buildkit.workflows.foreign_units import foreign_units, is_foreign
 
 
@@ -63,7 +63,7 @@ def check(project: Project, options: Options, jobs: int | None, reporter: Report
             checker.check_cmake(request)
             command = "buildkit check" + options.command().removeprefix("buildkit build")
             seen.remember(project, checker.read, command, request.key, request.targets)
-        upkeep.after_adding(project.store)
+        retention.after_adding(project.store)
         return checker.result
     finally:
         project.digests.save()

@@ -11,12 +11,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildkitError, UsageError
 from buildkit.binary.contents import read_if_binary
-from buildkit.errors import BuildkitError, UsageError
 from buildkit.freshness.records import is_intact
-from buildkit.inputs.environment import which
-from buildkit.inputs.recorder import native_helper
+from buildkit.observe.recorder import native_helper
+from buildkit.project.environment import which
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project, Record
 from buildkit.workflows.pinning import command_for, environment_for
@@ -47,15 +47,15 @@ class Comparison:
 
     def run(self, rounds: int, warm_up: int, on_round: Callable[[int], None]) -> None:
         store = self.project.store
-        source = os.path.join(os.path.dirname(__file__), "witness.c")
+        source = os.path.join(os.path.dirname(__file__), "loaded_files.c")
         with locked(store, IN_USE, shared=True), tempfile.TemporaryDirectory() as scratch:
             for each in self.contenders:
                 if not all(is_intact(self.project, m) for m in each.record.manifests):
                     cause = "its files in the store are damaged or gone"
                     fix = "check out its sources and run `buildkit build`"
                     raise UsageError(f"cannot run {each.name}", cause, fix)
-            witness = native_helper(store.path("tools"), source, ["-O1", "-shared", "-fPIC"])
-            os.symlink(witness, f"{scratch}/witness.so")  # LD_AUDIT cannot hold just any path.
+            auditor = native_helper(store.path("tools"), source, ["-O1", "-shared", "-fPIC"])
+            os.symlink(auditor, f"{scratch}/auditor.so")  # LD_AUDIT cannot hold just any path.
             for number in range(-warm_up, rounds):
                 on_round(number)
                 # Each takes its turn at going first, since the place in a round has an effect.
@@ -69,7 +69,7 @@ class Comparison:
             command_for(contender.record, self.argv),
             environment_for(contender.record),
         )
-        audit = [f"{scratch}/witness.so", environment.get("LD_AUDIT", "")]
+        audit = [f"{scratch}/auditor.so", environment.get("LD_AUDIT", "")]
         environment |= {"LD_AUDIT": ":".join(filter(None, audit))}
         environment["BUILDKIT_PIN"] = contender.record.id
         environment["BUILDKIT_LOADED"] = log = f"{scratch}/loaded"

@@ -12,16 +12,16 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import UsageError
 from buildkit.binary.contents import Binary, read_if_binary
 from buildkit.binary.elf import FormatError
 from buildkit.binary.kernels import Usage, kernels
 from buildkit.compile.diagnostics.explanations import demangled
 from buildkit.doctor.text import some
-from buildkit.errors import UsageError
 from buildkit.freshness.seen import step_label
-from buildkit.inputs.facts import named
-from buildkit.inputs.layout import Layout, is_generated
+from buildkit.observe.facts import named
+from buildkit.project.layout import Layout, is_generated
 from buildkit.store.projects import Project, Record
 from buildkit.workflows import history
 from buildkit.workflows.flag_changes import describe_flags, request_changes

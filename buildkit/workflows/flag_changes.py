@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 
-from buildkit.documents import Document
+from buildkit.base.documents import Document
 
 
 def request_changes(old: Document, new: Document) -> list[str]:

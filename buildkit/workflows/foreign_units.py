@@ -6,15 +6,15 @@ import os
 import shlex
 from dataclasses import dataclass
 
+from buildkit.base.errors import UsageError
 from buildkit.compile import command as commands
-from buildkit.drivers.foreign.journal import Journal
-from buildkit.errors import UsageError
+from buildkit.drivers.run.journal import Journal
 from buildkit.freshness import seen
-from buildkit.inputs import cmake_inputs
-from buildkit.inputs.facts import Facts, Reason, Snapshot, merge, named
-from buildkit.inputs.foreign_files import finds_own_sources
-from buildkit.inputs.layout import Layout, is_in_project
-from buildkit.inputs.settings import Request
+from buildkit.observe import cmake_inputs
+from buildkit.observe.facts import Facts, Reason, Snapshot, merge, named
+from buildkit.project.foreign_files import finds_own_sources
+from buildkit.project.layout import Layout, is_in_project
+from buildkit.project.settings import Request
 from buildkit.store.projects import Project
 
 BUILD_FILES = "the build's rules"  # The label of the step that reads makefiles and scripts.

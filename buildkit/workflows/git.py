@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from buildkit import documents
-from buildkit.errors import UsageError
+from buildkit.base import documents
+from buildkit.base.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import os
 
-from buildkit.errors import UsageError, suggestion
+from buildkit.base.errors import UsageError, suggestion
 from buildkit.freshness import names
 from buildkit.freshness.pins import records_named
-from buildkit.inputs.facts import named
-from buildkit.inputs.layout import is_in_project
+from buildkit.observe.facts import named
+from buildkit.project.layout import is_in_project
 from buildkit.store.projects import Project, Record
 from buildkit.workflows.git import Git
 

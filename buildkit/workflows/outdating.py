@@ -10,19 +10,19 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import ARCHIVE, OBJECT, Item
-from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.invocation import Invocation
-from buildkit.drivers.foreign.journal import Journal, Step
-from buildkit.drivers.foreign.plans import Plan
+from buildkit.drivers.run.invocation import Invocation
+from buildkit.drivers.run.journal import Journal, Step
 from buildkit.freshness.stamps import FRESH, STALE
-from buildkit.inputs.facts import Reason, Snapshot
-from buildkit.inputs.foreign_files import modified, touched
-from buildkit.inputs.layout import Layout, is_within
-from buildkit.inputs.suffixes import DEVICE_CODE
+from buildkit.observe.facts import Reason, Snapshot
+from buildkit.project.foreign_files import modified, touched
+from buildkit.project.layout import Layout, is_within
+from buildkit.project.suffixes import DEVICE_CODE
 from buildkit.store.projects import Project
+from buildkit.tools import cargo
+from buildkit.tools.plans import Plan
 
 _LONG_AGO = 1_000_000_000  # One second after the epoch: Ninja takes zero to mean "missing".
 

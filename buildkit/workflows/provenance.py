@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import os
 
+from buildkit.base.digests import Digests
+from buildkit.base.documents import Document
+from buildkit.base.errors import BuildkitError
 from buildkit.binary.contents import Binary
-from buildkit.documents import Document
-from buildkit.errors import BuildkitError
-from buildkit.inputs.digests import Digests
 
 
 def statement(binary: Binary) -> Document:

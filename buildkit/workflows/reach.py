@@ -6,15 +6,15 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from buildkit.errors import BuildkitError
+from buildkit.base.errors import BuildkitError
 from buildkit.freshness.seen import History, step_label
-from buildkit.inputs.facts import Facts, named
-from buildkit.inputs.layout import Layout, is_in_project
+from buildkit.observe.facts import Facts, named
+from buildkit.project.layout import Layout, is_in_project
 from buildkit.store.projects import Project, Record
 from buildkit.workflows.foreign_units import BUILD_FILES
 
 if TYPE_CHECKING:
-    from buildkit.documents import Document
+    from buildkit.base.documents import Document
 
 
 @dataclass

@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass, field
 from typing import Any
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.compile.events import HIT, RAN
 from buildkit.doctor import examine
 from buildkit.doctor.checks import no_cuda, stale
@@ -17,18 +17,18 @@ from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import OBJECT, Item, shown
 from buildkit.doctor.places import cargo_target, python
 from buildkit.doctor.survey import Survey, project_root
-from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.foreground import execute
-from buildkit.drivers.foreign.interception import intercepting
-from buildkit.drivers.foreign.invocation import Invocation
-from buildkit.drivers.foreign.journal import Journal, in_build_script, mark_of, read_events
-from buildkit.inputs.cmake_inputs import cmake_source
-from buildkit.inputs.environment import which
-from buildkit.inputs.facts import Facts, Snapshot
-from buildkit.inputs.foreign_files import modified, names_in
-from buildkit.inputs.layout import Layout, is_generated, is_within
+from buildkit.drivers.run.foreground import execute
+from buildkit.drivers.run.interception import intercepting
+from buildkit.drivers.run.invocation import Invocation
+from buildkit.drivers.run.journal import Journal, in_build_script, mark_of, read_events
+from buildkit.observe.cmake_inputs import cmake_source
+from buildkit.observe.facts import Facts, Snapshot
+from buildkit.project.environment import which
+from buildkit.project.foreign_files import modified, names_in
+from buildkit.project.layout import Layout, is_generated, is_within
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
+from buildkit.tools import cargo
 from buildkit.workflows.foreign_units import remember
 from buildkit.workflows.outdating import Outdating
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from buildkit.base.errors import UsageError, printable
 from buildkit.compile.events import StepEvent
-from buildkit.errors import UsageError, printable
-from buildkit.inputs.facts import describe
+from buildkit.observe.facts import describe
 
 _STEPS, _PASSES = 1, 2  # Perfetto shows each as a process, with a thread for each lane.
 

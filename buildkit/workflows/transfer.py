@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from contextlib import closing
 
-from buildkit.errors import BuildkitError, UsageError
-from buildkit.freshness import upkeep
+from buildkit.base.errors import BuildkitError, UsageError
+from buildkit.base.results import Artifact
+from buildkit.freshness import retention
 from buildkit.freshness.pins import current_artifact
 from buildkit.freshness.records import is_intact
-from buildkit.results import Artifact
 from buildkit.store import artifacts
 from buildkit.store.projects import Project
 from buildkit.store.remote import export_file
@@ -78,7 +78,7 @@ def import_(store: Store, source: str) -> tuple[Artifact, str]:
             raise
         fix = "give a file from `buildkit export`, or a whole fingerprint"
         raise UsageError(subject, error.strerror or "", fix) from None
-    upkeep.after_adding(store)
+    retention.after_adding(store)
     return imported
 
 

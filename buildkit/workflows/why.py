@@ -7,24 +7,24 @@ import tempfile
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildFailed
 from buildkit.doctor import examine
 from buildkit.doctor.judge import Judge
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.driver import Build
 from buildkit.drivers.reporter import Reporter
-from buildkit.errors import BuildFailed
 from buildkit.freshness.records import known_build
 from buildkit.freshness.seen import History, step_label
-from buildkit.inputs.facts import Reason, Snapshot, named, without_generated
-from buildkit.inputs.layout import Layout, is_generated
-from buildkit.inputs.settings import Options, Request
+from buildkit.observe.facts import Reason, Snapshot, named, without_generated
+from buildkit.project.layout import Layout, is_generated
+from buildkit.project.settings import Options, Request
 from buildkit.store.projects import Project, Record
 from buildkit.workflows.flag_changes import describe_flags, request_changes
 from buildkit.workflows.foreign_units import foreign_units, is_foreign
 
 if TYPE_CHECKING:
-    from buildkit.documents import Document
+    from buildkit.base.documents import Document
 
 
 def or_last(project: Project, options: Options) -> Options:

@@ -21,7 +21,7 @@ import time
 from pathlib import Path
 
 import buildkit
-from buildkit.inputs.toolchain import Toolchain, packaged_program
+from buildkit.project.toolchain import Toolchain, packaged_program
 
 CMAKE, NINJA = (packaged_program(name, os.environ) for name in ("cmake", "ninja"))
 HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(bench CXX CUDA)\n"

@@ -11,8 +11,8 @@ import pytest
 
 import buildkit
 from buildkit.drivers.cmake.schedule import relay_program
-from buildkit.inputs.recorder import recorder_library
-from buildkit.inputs.toolchain import Toolchain
+from buildkit.observe.recorder import recorder_library
+from buildkit.project.toolchain import Toolchain
 from buildkit.store.store import Store
 
 PACKAGE = Path(buildkit.__file__).parent

@@ -17,8 +17,9 @@ if IS_CAMPAIGN:
     import atheris
 
 with atheris.instrument_imports(include=["buildkit"]) if IS_CAMPAIGN else nullcontext():
-    from buildkit import documents
-    from buildkit.binary import kernels, likeness, notes
+    from buildkit.base import documents
+    from buildkit.base.digests import Digests
+    from buildkit.binary import kernels, notes, same_code
     from buildkit.binary.contents import Binary
     from buildkit.binary.elf import FormatError
     from buildkit.binary.symbols import Symbols
@@ -27,15 +28,14 @@ with atheris.instrument_imports(include=["buildkit"]) if IS_CAMPAIGN else nullco
     from buildkit.doctor import system_files
     from buildkit.doctor.places.wheel import add_wheel
     from buildkit.doctor.survey import Survey
-    from buildkit.drivers.foreign.plans import Plan
     from buildkit.freshness.stamps import stamp_reasons
-    from buildkit.inputs import cmake_inputs
-    from buildkit.inputs.digests import Digests
-    from buildkit.inputs.facts import Snapshot
-    from buildkit.inputs.layout import Layout
+    from buildkit.observe import cmake_inputs
+    from buildkit.observe.facts import Snapshot
+    from buildkit.project.layout import Layout
     from buildkit.store.remote import export_file
     from buildkit.store.remote.seals import Keys, Refused
     from buildkit.store.store import Store
+    from buildkit.tools.plans import Plan
 
 
 def _put(folder, name, data):
@@ -56,7 +56,7 @@ def binary(data, folder):
             kernels.kernels(each)
             table = Symbols(each)
             _ = table.source_names, [table.definition(s) for s in table.strong.values()]
-            likeness.compare(table, [table])
+            same_code.compare(table, [table])
 
 
 def stamp(data, folder):

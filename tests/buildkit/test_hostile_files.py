@@ -13,7 +13,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary import elf, notes
 from buildkit.binary.contents import Binary
 from buildkit.binary.symbols import Symbols

@@ -14,7 +14,7 @@ from buildkit.compile import command as commands
 from buildkit.compile import depfiles, reproducible
 from buildkit.compile.nvcc import same_kernels
 from buildkit.compile.runner import Runner
-from buildkit.inputs.layout import Layout
+from buildkit.project.layout import Layout
 from buildkit.store.projects import Project
 from buildkit.store.store import Store
 
@@ -80,7 +80,7 @@ def assert_equals_plain_nvcc(project, nvcc, *flags):
     command = commands.parse([nvcc, *flags, "-c", "k.cu", "-o", "k.o"], str(project.root))
     layout = Layout(str(project.root))
     runner = Runner(Project(layout.root, Store(str(project.store))), layout, project.env)
-    added = reproducible.flags_for(command, layout, runner.compiler(command))
+    added = reproducible.flags_for(command, layout, runner.compilers.of(command))
     project.call(nvcc, *added, *command.given)
     assert ours == sections(project.root / "k.o")
 
@@ -182,7 +182,7 @@ def test_the_object_is_nvccs_whether_or_not_the_optimiser_ran(project, nvcc, mon
     project.write({"k.cu": MIXED})
     flags = ["-arch=sm_80", "--extended-lambda", "-w", "-g", "-c", "k.cu", "-o", "k.o"]
     command = commands.parse([nvcc, *flags], root)
-    added = reproducible.flags_for(command, runner.layout, runner.compiler(command))
+    added = reproducible.flags_for(command, runner.layout, runner.compilers.of(command))
     runner.run(command)
     for old, new, must_reuse in EDITS:
         project.edit("k.cu", old, new)

@@ -12,16 +12,16 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildkitError, UsageError
 from buildkit.compile import command as commands
 from buildkit.compile import depfiles, diagnostics
 from buildkit.compile.nvcc.plan import read_plan
 from buildkit.drivers.cmake import edges
-from buildkit.drivers.cmake.graph import closure, read_graph
-from buildkit.errors import BuildkitError, UsageError
-from buildkit.inputs.layout import Layout
-from buildkit.inputs.settings import Options, Request, load_settings
-from buildkit.inputs.spellings import parse_archs, parse_size
+from buildkit.project.layout import Layout
+from buildkit.project.option_values import parse_archs, parse_size
+from buildkit.project.settings import Options, Request, load_settings
+from buildkit.tools.ninja_graph import closure, read_graph
 
 CAMPAIGN = int(os.environ.get("BUILDKIT_FUZZ", 0))
 fuzz = settings(

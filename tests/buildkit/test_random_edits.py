@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from buildkit.inputs.toolchain import packaged_program
+from buildkit.project.toolchain import packaged_program
 
 LISTING = """
 file(GLOB sources src/*.c)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.digests import Digests
 from buildkit.binary.contents import Binary
-from buildkit.binary.roll_call import read_just_made
-from buildkit.inputs.digests import Digests
-from buildkit.inputs.facts import Snapshot
-from buildkit.inputs.layout import Layout
+from buildkit.binary.linked_stamps import read_just_made
+from buildkit.observe.facts import Snapshot
+from buildkit.project.layout import Layout
 from buildkit.store.projects import Project
 from buildkit.store.store import Store
 

@@ -320,7 +320,7 @@ def test_a_step_that_cannot_be_observed_always_runs_and_is_never_fresh(project, 
 def test_native_is_not_shared_between_kinds_of_cpu(hello):
     hello.build("-DCMAKE_C_FLAGS=-march=native")
     on_another_cpu = (
-        "import sys, buildkit.inputs.host as host, buildkit\n"
+        "import sys, buildkit.project.host as host, buildkit\n"
         "real = host.describe\n"
         "host.describe = lambda what, env: 'another' if what == 'cpu' else real(what, env)\n"
         "print(len(buildkit.build('.', defines={'CMAKE_C_FLAGS': sys.argv[1]}).compiled))"

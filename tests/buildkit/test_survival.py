@@ -156,7 +156,7 @@ def test_recorded_peaks_limit_how_many_compiles_overlap(hello, tmp_path):
 
 
 def test_the_memory_and_cores_of_a_cgroup_count(monkeypatch):
-    from buildkit.inputs import host
+    from buildkit.project import host
 
     files = {
         "/proc/self/cgroup": "0::/job/step\n",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.compile.nvcc.passes import MODULE_ID
 from buildkit.compile.nvcc.plan import CICC, FRONT_END, Pass, Plan
 from buildkit.store import units

@@ -12,19 +12,16 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.processes import Finished
+from buildkit.compile.context import StepContext
 from buildkit.compile.nvcc.plan import CICC, Pass, Plan
-from buildkit.compile.processes import Finished
-from buildkit.inputs.facts import Inputs
-from buildkit.inputs.observe import COMPILER, Observation
-from buildkit.inputs.recorder import Recording
+from buildkit.observe.facts import Inputs
+from buildkit.observe.observer import COMPILER, Observation
+from buildkit.observe.recorder import Recording
 from buildkit.store import units
 from buildkit.store.store import mark_used
-
-if TYPE_CHECKING:
-    from buildkit.compile.runner import Runner
 
 STUB, MODULE_ID, DEVICE_TEXT = "--stub_file_name", "--module_id_file_name", "--gen_device_file_name"
 _WRITTEN = ("-o", "-olto", STUB)
@@ -39,11 +36,11 @@ class Result:
 
 
 class PassRunner:
-    def __init__(self, runner: Runner, plan: Plan, cwd: str, expected_peak: int) -> None:
-        self.runner, self.store = runner, runner.project.store
+    def __init__(self, context: StepContext, plan: Plan, cwd: str, expected_peak: int) -> None:
+        self.context, self.store = context, context.project.store
         self.plan, self.cwd, self.expected_peak = plan, cwd, expected_peak
-        self.ignored = [runner.layout.name(self.path(name)) for name in plan.temporaries]
-        inherited = runner.environment.get("PATH", "")
+        self.ignored = [context.layout.name(self.path(name)) for name in plan.temporaries]
+        inherited = context.environment.get("PATH", "")
         self._toolkit = {k: v.removesuffix(inherited) for k, v in plan.variables.items()}
 
     def path(self, name: str) -> str:
@@ -51,15 +48,15 @@ class PassRunner:
 
     def shell(self, line: str, environment: dict[str, str]) -> Finished:
         # nvcc extends the loader's and the shell's search paths for its tools.
-        with self.runner.budget.taking(self.expected_peak):
+        with self.context.budget.taking(self.expected_peak):
             argv = ["/bin/sh", "-c", line]
-            return self.runner.processes.run(argv, self.cwd, environment | self.plan.variables)
+            return self.context.processes.run(argv, self.cwd, environment | self.plan.variables)
 
     def observed(self, line: str, recording: Recording | None = None) -> Result:
         started = time.time_ns()
-        with nullcontext(recording) if recording else self.runner.recording() as used:
+        with nullcontext(recording) if recording else self.context.recording() as used:
             finished = self.shell(line, used.environment)
-            seen = self.runner.observer.observe(used, COMPILER, started, self.ignored)
+            seen = self.context.observer.observe(used, COMPILER, started, self.ignored)
         seen.outputs = [name for name in seen.outputs if name not in self.ignored]
         return Result(finished, seen)
 
@@ -85,13 +82,13 @@ class PassRunner:
         return documents.digest_value(["pass", 1, words, self._toolkit, folder])
 
     def content_key(self, each: Pass) -> str:
-        given = [self.runner.project.digests.file(self.path(name)) for name in self.given(each)]
+        given = [self.context.project.digests.file(self.path(name)) for name in self.given(each)]
         return documents.digest_value([self.command_key(each), given])
 
     def entries(self, key: str) -> Iterator[documents.Document]:
-        now = self.runner.cache.sources_now()
+        now = self.context.cache.sources_now()
         for path, entry in units.candidates(self.store, key):
-            if now.holds(entry["sources"]) and self.runner.cache.system_holds(entry["system"]):
+            if now.holds(entry["sources"]) and self.context.cache.system_holds(entry["system"]):
                 mark_used(path)
                 yield entry
 
@@ -114,7 +111,7 @@ class PassRunner:
             return
         outputs = {}
         for option, name in files.items():
-            digest = self.runner.project.digests.file(self.path(name))
+            digest = self.context.project.digests.file(self.path(name))
             if digest is None or not self.store.put_file(self.path(name), digest):
                 return
             outputs[option] = {"digest": digest}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from buildkit.binary import elf
 from buildkit.compile.command import COMPILE, NVCC, Command
-from buildkit.inputs.environment import which
+from buildkit.project.environment import which
 
 PREPROCESS, HOST = "preprocess", "host compile"
 FRONT_END, CICC, PTXAS, FATBINARY = "cudafe++", "cicc", "ptxas", "fatbinary"

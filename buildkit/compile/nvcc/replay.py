@@ -6,21 +6,18 @@ import os
 import re
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.processes import Finished
 from buildkit.compile import depfiles
 from buildkit.compile.command import Command
+from buildkit.compile.context import StepContext
 from buildkit.compile.events import StepEvent
 from buildkit.compile.nvcc.module_id import ModuleIdGuess
 from buildkit.compile.nvcc.passes import PassRunner, Result
 from buildkit.compile.nvcc.plan import CICC, FRONT_END, PREPROCESS, PTXAS, Pass, Plan
 from buildkit.compile.nvcc.same_kernels import SameKernels
-from buildkit.compile.processes import Finished
-from buildkit.inputs.observe import Observation
-
-if TYPE_CHECKING:
-    from buildkit.compile.runner import Runner
+from buildkit.observe.observer import Observation
 
 _ENTERED_FILE = re.compile(rb'\n# [01] "((?:[^"\\\n]|\\.)*)"([ \d]*)')
 _WITHOUT_SYSTEM = frozenset(("-MMD", "--generate-nonsystem-dependencies-with-compile"))
@@ -30,11 +27,16 @@ class Replay:
     """Passes that are never cached run in `environment`, under the unit's own recording."""
 
     def __init__(
-        self, runner: Runner, command: Command, plan: Plan, environment: dict[str, str], peak: int
+        self,
+        context: StepContext,
+        command: Command,
+        plan: Plan,
+        environment: dict[str, str],
+        peak: int,
     ) -> None:
         self.command, self.plan, self.environment = command, plan, environment
-        self._guess = ModuleIdGuess(runner.project.store, plan, command.cwd)
-        self.passes = PassRunner(runner, plan, command.cwd, peak)
+        self._guess = ModuleIdGuess(context.project.store, plan, command.cwd)
+        self.passes = PassRunner(context, plan, command.cwd, peak)
         self.seen: list[Observation] = []  # Of the passes that were recorded apart.
         self._futures: list[Future[Result | None]] = []
         self._front_end_seconds = float("inf")

@@ -20,7 +20,7 @@ import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.compile.nvcc.passes import DEVICE_TEXT, MODULE_ID, STUB, PassRunner, Result
 from buildkit.compile.nvcc.plan import Pass
 from buildkit.store import units
@@ -99,13 +99,13 @@ class SameKernels:
 
     def _program(self, text: bytes) -> str | None:
         """The digest of the IR for a preprocessed source."""
-        module = self.passes.runner.project.digests.file(
+        module = self.passes.context.project.digests.file(
             self.passes.path(self.cicc.value(MODULE_ID))
         )
         key = documents.digest_value([self._slow_key, module, documents.digest_bytes(text)])
         for entry in self.passes.entries(key):
             return str(entry["outputs"]["-o"]["digest"])
-        with self.passes.runner.recording() as aside:
+        with self.passes.context.recording() as aside:
             moved = {
                 name: f"{aside.scratch}/{os.path.basename(name)}"
                 for name in self.cicc.words

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from buildkit.doctor.findings import NOTE, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import ARCHIVE, SHARED, Item, shown
-from buildkit.inputs.foreign_files import files_under
+from buildkit.project.foreign_files import files_under
 
 
 def _size(item: Item) -> str:

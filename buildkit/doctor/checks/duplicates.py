@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from buildkit.binary.likeness import fixed_pieces, has_definition
+from buildkit.binary.same_code import fixed_pieces, has_definition
 from buildkit.binary.symbols import Symbols
 from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from buildkit.base.errors import UsageError
 from buildkit.doctor.findings import ERROR, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.errors import UsageError
-from buildkit.inputs.foreign_files import text_of
-from buildkit.inputs.toolchain import Toolchain
+from buildkit.project.foreign_files import text_of
+from buildkit.project.toolchain import Toolchain
 
 _BUILD_FILES = ("build.rs", "Makefile", "CMakeLists.txt", "setup.py", "pyproject.toml")
 _OWN_CHOICES = ("ccbin", "compiler-bindir", "CUDA_HOST_COMPILER", "allow-unsupported-compiler")

@@ -9,7 +9,7 @@ from buildkit.doctor.findings import WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item, shown
 from buildkit.doctor.text import some
-from buildkit.inputs.layout import is_within
+from buildkit.project.layout import is_within
 
 
 def reaches_cuda(judge: Judge, item: Item) -> bool:

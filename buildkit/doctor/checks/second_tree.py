@@ -10,7 +10,7 @@ from buildkit.doctor.findings import WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import shown
 from buildkit.doctor.sources import Sources
-from buildkit.inputs.foreign_files import modified, text_of
+from buildkit.project.foreign_files import modified, text_of
 
 _CHECKOUT_NS = 5_000_000_000  # git writes a tree's files in some order, within about this long.
 

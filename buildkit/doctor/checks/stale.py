@@ -8,7 +8,7 @@ from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge, evidence
 from buildkit.doctor.model import Item
 from buildkit.freshness.stamps import FRESH, STALE, state_of
-from buildkit.inputs.facts import describe
+from buildkit.observe.facts import describe
 
 
 def _units(judge: Judge, item: Item) -> list[str]:

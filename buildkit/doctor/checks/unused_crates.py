@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.digests import Digests
 from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import shell, shown
-from buildkit.drivers.foreign import cargo
-from buildkit.inputs.digests import Digests
-from buildkit.inputs.foreign_files import files_under, modified, text_of
-from buildkit.inputs.layout import is_within
-from buildkit.inputs.suffixes import C_FAMILY
+from buildkit.project.foreign_files import files_under, modified, text_of
+from buildkit.project.layout import is_within
+from buildkit.project.suffixes import C_FAMILY
+from buildkit.tools import cargo
 
 
 def _toml(path: str) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from buildkit.doctor.findings import ERROR, WARNING, Finding
 from buildkit.doctor.judge import Judge, evidence
 from buildkit.doctor.model import Item, shown
 from buildkit.doctor.text import some
-from buildkit.drivers.foreign.plans import Plan
-from buildkit.inputs.layout import is_within
+from buildkit.project.layout import is_within
+from buildkit.tools.plans import Plan
 
 
 def _reachable(plan: Plan, path: str) -> list[str] | None:

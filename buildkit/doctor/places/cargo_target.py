@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import re
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary import ar
 from buildkit.compile import depfiles
 from buildkit.doctor.model import Build, Item, shown
 from buildkit.doctor.survey import Survey, project_root
-from buildkit.drivers.foreign import cargo
-from buildkit.inputs.facts import Reason
-from buildkit.inputs.foreign_files import looks_native, names_in, text_of
-from buildkit.inputs.layout import is_within
-from buildkit.inputs.suffixes import DEVICE_CODE
+from buildkit.observe.facts import Reason
+from buildkit.project.foreign_files import looks_native, names_in, text_of
+from buildkit.project.layout import is_within
+from buildkit.project.suffixes import DEVICE_CODE
+from buildkit.tools import cargo
 
 
 def _workspace_of(folder: str, asked_from: str) -> str:

@@ -10,11 +10,11 @@ from buildkit.doctor.model import Build, Item
 from buildkit.doctor.places import cargo_target, python, wheel
 from buildkit.doctor.sources import NEVER_ENTERED
 from buildkit.doctor.survey import Survey, project_root
-from buildkit.drivers.foreign import cargo
-from buildkit.drivers.foreign.plans import Plan, link_inputs
-from buildkit.inputs.foreign_files import looks_native, names_in
-from buildkit.inputs.layout import Layout, is_within
-from buildkit.inputs.suffixes import UNITS
+from buildkit.project.foreign_files import looks_native, names_in
+from buildkit.project.layout import Layout, is_within
+from buildkit.project.suffixes import UNITS
+from buildkit.tools import cargo
+from buildkit.tools.plans import Plan, link_inputs
 
 _CMAKES_OWN = re.compile(r"/CMakeFiles/(?:\d+\.\d+[^/]*|CMakeScratch|CMakeTmp|_CMakeLTOTest.*)$")
 

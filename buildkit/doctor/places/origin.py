@@ -6,8 +6,8 @@ import os
 
 from buildkit.binary.contents import read_if_binary
 from buildkit.doctor.survey import project_root
-from buildkit.inputs.cmake_inputs import cmake_source
-from buildkit.inputs.layout import is_in_project
+from buildkit.observe.cmake_inputs import cmake_source
+from buildkit.project.layout import is_in_project
 
 PROJECT_MARKS = {".git", "Cargo.toml", "CMakeLists.txt", "Makefile", "pyproject.toml", "setup.py"}
 

@@ -6,16 +6,16 @@ import os
 import re
 from contextlib import suppress
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary.contents import read_if_binary
 from buildkit.binary.process import mapped_code
 from buildkit.doctor.model import Build
 from buildkit.doctor.places.origin import root_of
 from buildkit.doctor.sources import TOO_WIDE
 from buildkit.doctor.survey import Survey, project_root
-from buildkit.drivers.foreign import cargo
-from buildkit.inputs.facts import Reason
-from buildkit.inputs.layout import is_within
+from buildkit.observe.facts import Reason
+from buildkit.project.layout import is_within
+from buildkit.tools import cargo
 
 _INSTALLED = re.compile(r"/(?:lib|bin)/(?:lib)?python\d|-packages/|/node_modules/")
 _SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/memfd:", "/dev/", "/SYSV")

@@ -9,26 +9,13 @@ import re
 import sys
 import tomllib
 from contextlib import suppress
-from dataclasses import dataclass
 from urllib.parse import unquote
 
-from buildkit import documents
-from buildkit.doctor.model import Build, Item, shown
+from buildkit.base import documents
+from buildkit.doctor.model import Build, Environment, shown
 from buildkit.doctor.survey import Survey, project_root
-from buildkit.inputs.foreign_files import looks_native, names_in, text_of
-from buildkit.inputs.layout import is_within
-
-
-@dataclass
-class Environment:
-    packages: str  # Its site-packages.
-    installed: list[Item]
-
-    @property
-    def version(self) -> str:
-        """As in an extension's file name: 311, or 313t."""
-        found = re.search(r"/python(\d)\.(\d+t?)/[^/]+$", self.packages)
-        return found[1] + found[2] if found else "{}{}".format(*sys.version_info)
+from buildkit.project.foreign_files import looks_native, names_in, text_of
+from buildkit.project.layout import is_within
 
 
 def normalised(name: str) -> str:

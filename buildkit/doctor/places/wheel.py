@@ -12,7 +12,7 @@ from buildkit.binary import ar, elf
 from buildkit.doctor.model import Build
 from buildkit.doctor.places.python import normalised, project_name
 from buildkit.doctor.survey import Survey
-from buildkit.inputs.foreign_files import modified
+from buildkit.project.foreign_files import modified
 
 _MOST_UNPACKED = 16 << 30
 _MOST_EXPANSION, _ALWAYS_ALLOWED = 100, 32 << 20

@@ -7,19 +7,19 @@ import os
 import re
 import shlex
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import UsageError
 from buildkit.compile.cache import Step
 from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake.edges import make_receipt
-from buildkit.drivers.cmake.graph import read_graph
 from buildkit.drivers.cmake.tree import Configuration, WorkTree
-from buildkit.errors import UsageError
-from buildkit.inputs import toolchain as toolchains
-from buildkit.inputs.facts import merge
-from buildkit.inputs.layout import is_generated, is_in_project
-from buildkit.inputs.observe import CONFIGURE
-from buildkit.inputs.settings import Request
+from buildkit.observe.facts import merge
+from buildkit.observe.observer import CONFIGURE
+from buildkit.project import toolchain as toolchains
+from buildkit.project.layout import is_generated, is_in_project
+from buildkit.project.settings import Request
+from buildkit.tools.ninja_graph import read_graph
 
 _API = ".cmake/api/v1"
 _BINARIES = ("EXECUTABLE", "STATIC_LIBRARY", "SHARED_LIBRARY", "MODULE_LIBRARY")

@@ -10,29 +10,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import UsageError, suggestion
+from buildkit.base.processes import GuardedProcesses, Processes
 from buildkit.compile import events
 from buildkit.compile.command import COMPILE
 from buildkit.compile.events import StepEvent
-from buildkit.compile.processes import GuardedProcesses, Processes
 from buildkit.compile.runner import Runner, sharing
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.configure import Configurer, source_folder
-from buildkit.drivers.cmake.graph import Edge, Graph, closure, makers
 from buildkit.drivers.cmake.publish import Publisher
 from buildkit.drivers.cmake.schedule import Schedule
 from buildkit.drivers.cmake.tree import Configuration, WorkTree
 from buildkit.drivers.outcome import Outcome
 from buildkit.drivers.reporter import Reporter, default_reporter
-from buildkit.errors import UsageError, suggestion
-from buildkit.freshness import upkeep
+from buildkit.freshness import retention
 from buildkit.freshness.records import known_build, likely_change
-from buildkit.inputs import host
-from buildkit.inputs.facts import Inputs, Reason, Snapshot, describe, named
-from buildkit.inputs.layout import Layout
-from buildkit.inputs.settings import Options, Request
+from buildkit.observe.facts import Inputs, Reason, Snapshot, describe, named
+from buildkit.project import host
+from buildkit.project.layout import Layout
+from buildkit.project.settings import Options, Request
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project, Record
+from buildkit.tools.ninja_graph import Edge, Graph, closure, makers
 
 if TYPE_CHECKING:
     from buildkit.compile.shared import SharedSteps
@@ -51,7 +51,7 @@ def build(
     """With `tree`, the work tree is brought up to date even if the store has the artifacts."""
     reporter = reporter or default_reporter()
     request = project.request(options)
-    upkeep.max_size()  # A bad setting is better refused now than after the build.
+    retention.max_size()  # A bad setting is better refused now than after the build.
     try:
         with sharing(project, reporter.remark) as shared:
             outcome = None if tree else _from_record(project, request, reporter)
@@ -62,7 +62,7 @@ def build(
             project.set_last(request, outcome.record)
             if shared:
                 shared.offer_build(outcome.record)
-        upkeep.after_adding(project.store)
+        retention.after_adding(project.store)
         return outcome
     finally:
         for path in dict.fromkeys(project.store.damage):

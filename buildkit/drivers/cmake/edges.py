@@ -6,18 +6,18 @@ import os
 import re
 from collections.abc import Callable, Set
 
-from buildkit import documents
+from buildkit.base import documents
 from buildkit.binary.contents import read_if_binary
 from buildkit.compile import command as commands
 from buildkit.compile import linking
 from buildkit.compile.cache import Step
 from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
-from buildkit.drivers.cmake.graph import Edge
 from buildkit.drivers.cmake.tree import Receipt
-from buildkit.inputs.cmake_inputs import ELSEWHERE
-from buildkit.inputs.facts import Inputs, Reason, Snapshot, merge, without_generated
-from buildkit.inputs.layout import is_generated
+from buildkit.observe.cmake_inputs import ELSEWHERE
+from buildkit.observe.facts import Inputs, Reason, Snapshot, merge, without_generated
+from buildkit.project.layout import is_generated
+from buildkit.tools.ninja_graph import Edge
 
 _WORD = r"""(?:[^\s'"\\;&|<>()`$*?#~]|\\.|'[^']*'|"(?:[^"\\`$]|\\.)*")+"""
 _PLAIN_COMMAND = re.compile(rf"(?:^|&& )((?>{_WORD} *)++)(?=&& |$)")

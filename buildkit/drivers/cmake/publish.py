@@ -6,21 +6,21 @@ import os
 import subprocess
 import time
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildFailed
 from buildkit.binary import fatbin
 from buildkit.binary.contents import Binary
-from buildkit.binary.roll_call import read_just_made
+from buildkit.binary.linked_stamps import read_just_made
 from buildkit.compile.command import COMPILE
 from buildkit.compile.runner import Runner
-from buildkit.drivers.cmake.graph import closure, makers
 from buildkit.drivers.cmake.tree import Configuration, Receipt, WorkTree
-from buildkit.errors import BuildFailed
 from buildkit.freshness import configured
-from buildkit.inputs import facts
-from buildkit.inputs.layout import hide_home, is_in_project
-from buildkit.inputs.settings import Request
+from buildkit.observe import facts
+from buildkit.project.layout import hide_home, is_in_project
+from buildkit.project.settings import Request
 from buildkit.store import artifacts
 from buildkit.store.projects import Record
+from buildkit.tools.ninja_graph import closure, makers
 
 _LARGEST_KEPT_SOURCE = 4 << 20
 

@@ -15,12 +15,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.errors import BuildFailed
 from buildkit.compile.runner import Runner
-from buildkit.drivers.cmake.graph import Graph
-from buildkit.errors import BuildFailed
-from buildkit.inputs.recorder import native_helper
-from buildkit.inputs.toolchain import packaged_program
+from buildkit.observe.recorder import native_helper
+from buildkit.project.toolchain import packaged_program
+from buildkit.tools.ninja_graph import Graph
 
 
 def relay_program(folder: str) -> str:

@@ -16,11 +16,11 @@ from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import TypedDict, cast
 
-from buildkit import documents
-from buildkit.drivers.cmake.graph import Graph
-from buildkit.errors import UsageError
-from buildkit.inputs.facts import Facts
-from buildkit.inputs.layout import STATE, TREES
+from buildkit.base import documents
+from buildkit.base.errors import UsageError
+from buildkit.observe.facts import Facts
+from buildkit.project.layout import STATE, TREES
+from buildkit.tools.ninja_graph import Graph
 
 
 class Receipt(TypedDict):

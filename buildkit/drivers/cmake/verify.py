@@ -5,12 +5,12 @@ from __future__ import annotations
 import tempfile
 from dataclasses import dataclass
 
+from buildkit.base.errors import BuildkitError
 from buildkit.binary import elf, notes
 from buildkit.drivers.cmake import driver
 from buildkit.drivers.reporter import default_reporter
-from buildkit.errors import BuildkitError
-from buildkit.inputs.layout import BUILD
-from buildkit.inputs.settings import Options
+from buildkit.project.layout import BUILD
+from buildkit.project.settings import Options
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project, Record
 from buildkit.store.store import Store

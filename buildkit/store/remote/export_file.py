@@ -16,8 +16,8 @@ from functools import partial
 from hashlib import sha256
 from io import BufferedIOBase
 
-from buildkit import documents
-from buildkit.results import Artifact
+from buildkit.base import documents
+from buildkit.base.results import Artifact
 from buildkit.store import artifacts
 from buildkit.store.remote.parcels import Parcel
 from buildkit.store.remote.seals import LARGEST_DOCUMENT, Keys, Refused

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
-from buildkit.errors import UsageError
+from buildkit.base.errors import UsageError
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore

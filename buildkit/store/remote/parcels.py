@@ -12,11 +12,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
-from buildkit import documents
+from buildkit.base import documents
+from buildkit.base.digests import Digests
+from buildkit.base.results import Artifact
 from buildkit.binary.contents import combine, read_if_binary
 from buildkit.binary.elf import FormatError
-from buildkit.inputs.digests import Digests
-from buildkit.results import Artifact
 from buildkit.store import artifacts
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.remote.seals import LARGEST_FILE, Keys, Refused, is_digest, is_size, is_text

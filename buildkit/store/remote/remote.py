@@ -22,8 +22,8 @@ from functools import partial
 from hashlib import file_digest
 from importlib.util import find_spec
 
-from buildkit import documents
-from buildkit.results import Artifact
+from buildkit.base import documents
+from buildkit.base.results import Artifact
 from buildkit.store import artifacts
 from buildkit.store.remote.location import Location, Unavailable, read_timeout
 from buildkit.store.remote.parcels import Blob, Parcel

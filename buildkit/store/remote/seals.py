@@ -17,9 +17,9 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from buildkit import documents
-from buildkit.documents import Document
-from buildkit.errors import UsageError
+from buildkit.base import documents
+from buildkit.base.documents import Document
+from buildkit.base.errors import UsageError
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey

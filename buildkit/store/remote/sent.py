@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from buildkit import documents
+from buildkit.base import documents
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,16 +10,16 @@ from __future__ import annotations
 import os
 
 from buildkit.freshness.seen import History, Seen
-from buildkit.inputs import settings
-from buildkit.inputs.facts import Snapshot, named
-from buildkit.inputs.layout import Layout, is_within
-from buildkit.inputs.suffixes import NATIVE, UNITS
+from buildkit.observe.facts import Snapshot, named
+from buildkit.project import settings
+from buildkit.project.layout import Layout, is_within
+from buildkit.project.suffixes import NATIVE, UNITS
 from buildkit.store.projects import Project
 from buildkit.workflows.hook.index import Index
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from buildkit.inputs.facts import Facts
+    from buildkit.observe.facts import Facts
 
 _MOST_CONSULTED = 100
 
@@ -189,7 +189,7 @@ class StagedInputs:
         change = next((c for c in staged if in_use and in_use[0].endswith(c.name)), None)
         if change is None or in_use is None:
             return []
-        from buildkit.inputs.settings_file import parse
+        from buildkit.project.settings_file import parse
 
         data = self.index.git.blobs([change.blob])[change.blob]
         wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")

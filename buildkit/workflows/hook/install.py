@@ -8,8 +8,8 @@ import shlex
 import sys
 
 import buildkit
-from buildkit import documents
-from buildkit.errors import BuildkitError
+from buildkit.base import documents
+from buildkit.base.errors import BuildkitError
 from buildkit.store.store import Store
 from buildkit.workflows.git import Git
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
-from buildkit import documents
-from buildkit.errors import BuildkitError, exit_status, printable
-from buildkit.inputs import settings
-from buildkit.inputs.layout import is_within
-from buildkit.inputs.suffixes import NATIVE
+from buildkit.base import documents
+from buildkit.base.errors import BuildkitError, exit_status, printable
+from buildkit.project import settings
+from buildkit.project.layout import is_within
+from buildkit.project.suffixes import NATIVE
 from buildkit.store import projects
 from buildkit.store.projects import Project
 from buildkit.store.store import Store

@@ -7,10 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from buildkit.inputs.facts import CHANGING, Facts, Reason, Snapshot, named
-from buildkit.inputs.layout import Layout, is_within
-from buildkit.inputs.own_files import own_files
-from buildkit.inputs.suffixes import NATIVE
+from buildkit.observe.facts import CHANGING, Facts, Reason, Snapshot, named
+from buildkit.project.layout import Layout, is_within
+from buildkit.project.own_files import own_files
+from buildkit.project.suffixes import NATIVE
 from buildkit.store.projects import Project, Record
 
 _NEVER_INPUTS = re.compile(

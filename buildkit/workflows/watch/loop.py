@@ -18,10 +18,10 @@ from watchdog import events
 from watchdog.observers import Observer
 
 import buildkit
-from buildkit import documents
-from buildkit.errors import BuildkitError
-from buildkit.inputs.facts import describe
-from buildkit.inputs.settings import Options
+from buildkit.base import documents
+from buildkit.base.errors import BuildkitError
+from buildkit.observe.facts import describe
+from buildkit.project.settings import Options
 from buildkit.store.projects import Project, Record
 from buildkit.workflows.pinning import command_for, environment_for
 from buildkit.workflows.watch.changes import Changes

@@ -1,0 +1,1 @@
+"""Errors, digests, documents and child processes: what every other package uses."""

@@ -1,0 +1,241 @@
+"""A step's inputs, as facts about the machine that can be checked again later.
+
+A fact is "kind:subject" with a value. A step that is run while all its facts hold does the same.
+
+    file:NAME     digest of the content       absent:FOLDER  names not in it, joined by "/"
+    kind:NAME     "file" or "folder"          list:FOLDER    digest of the names in it
+    link:NAME     name of what it leads to    which:PROGRAM  digest of what PATH finds, or ""
+    env:VARIABLE  digest of the value, or ""  host:WHAT      cpu, gpu, python, folder, environment
+    blind:WHY     never holds: the step did something that cannot be observed
+"""
+
+from __future__ import annotations
+
+import os
+
+from buildkit.base import documents
+from buildkit.project import environment as variables
+from buildkit.project import host
+from buildkit.project.layout import BUILD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Mapping
+
+    from buildkit.base.digests import Digests
+    from buildkit.project.layout import Layout
+
+Facts = dict[str, str]
+
+CHANGING = "changing"  # The value of a fact that changed while its step ran. It never holds.
+_NEVER_LISTED = frozenset((".git", ".buildkit", "__pycache__"))
+_BYTES_PER_PROBE = 128  # Listing this much of a folder costs about as much as asking for one name.
+
+
+class Inputs:
+    """`sources` are facts about the project and its work tree; `system`, about all else."""
+
+    __slots__ = ("sources", "system")
+
+    def __init__(self, sources: Facts | None = None, system: Facts | None = None) -> None:
+        self.sources = {} if sources is None else sources
+        self.system = {} if system is None else system
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why these facts cannot vouch for the step's output; empty if they can."""
+        found = [fact[6:] for fact in self.sources if fact.startswith("blind:")]
+        for facts in (self.sources, self.system):
+            found += [
+                f"{fact.partition(':')[2]} changed while it was being read"
+                for fact, value in facts.items()
+                if value == CHANGING and not fact.startswith("absent:")
+            ]
+        return sorted(found)
+
+
+def merge(tables: Iterable[Facts]) -> Facts:
+    """The facts of several steps. Where two saw different values, the fact can never hold."""
+    merged: Facts = {}
+    absent: dict[str, set[str]] = {}
+    for fact, value in {pair for table in tables for pair in table.items()}:
+        if fact.startswith("absent:"):
+            absent.setdefault(fact, set()).update(value.split("/"))
+        else:
+            merged[fact] = CHANGING if fact in merged else value
+    merged.update((fact, "/".join(sorted(names))) for fact, names in absent.items())
+    return merged
+
+
+def without_implied(facts: Facts) -> Facts:
+    """Leaves out that something is a file, where another fact gives its content."""
+    return {
+        fact: value
+        for fact, value in facts.items()
+        if value != "file" or not (fact.startswith("kind:") and facts.get("file:" + fact[5:]))
+    }
+
+
+def absorb(facts: Facts, more: Facts) -> None:
+    """Merges `more` into `facts`."""
+    both = {fact: facts[fact] for fact in facts.keys() & more.keys() if facts[fact] != more[fact]}
+    facts.update(more)
+    facts.update(merge([both, {fact: more[fact] for fact in both}]))
+
+
+def without_generated(facts: Facts) -> Facts:
+    return {
+        fact: value
+        for fact, value in facts.items()
+        if not fact.startswith(BUILD, fact.find(":") + 1)
+    }
+
+
+def named(facts: Facts, kind: str) -> Facts:
+    """The facts of one kind, by subject."""
+    prefix = kind + ":"
+    return {f[len(prefix) :]: value for f, value in facts.items() if f.startswith(prefix)}
+
+
+class Reason:
+    """Why something is not fresh.
+
+    `kind` is changed, removed, added, environment, program, host, settings or unknown. Every kind
+    but the last is evidence of a difference; "unknown" is a lack of evidence.
+    """
+
+    __slots__ = ("kind", "subject", "text")
+
+    def __init__(self, kind: str, subject: str, text: str | None = None) -> None:
+        self.kind, self.subject = kind, subject
+        usual = {"removed": "was removed", "added": "was added"}.get(kind, "changed")
+        self.text = text or f"{subject} {usual}"
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"Reason({self.kind!r}, {self.subject!r}, {self.text!r})"
+
+
+def describe(reasons: Iterable[Reason], most: int = 8) -> str:
+    texts = list(dict.fromkeys(reason.text for reason in reasons))
+    return "; ".join(texts[:most]) + (f"; and {len(texts) - most} more" if texts[most:] else "")
+
+
+_HOST_TEXTS = {
+    "cpu": "the CPU is another model",
+    "gpu": "the GPUs are different",
+    "python": "buildkit is another release, or in another Python environment",
+    "folder": "it names the folder that it was built in",
+    "environment": "the environment changed, and a script may read any of it",
+}
+
+
+def _exists(path: str) -> bool:
+    try:
+        return os.access(path, os.F_OK)  # A third of the cost of a stat.
+    except ValueError:
+        return False
+
+
+class Snapshot:
+    """Checks facts against the machine. Each is checked once, so make a new one after a change."""
+
+    def __init__(
+        self, layout: Layout, digests: Digests, environment: Mapping[str, str] | None = None
+    ) -> None:
+        self.layout, self.digests = layout, digests
+        self.environment = os.environ if environment is None else environment
+        self._held: set[tuple[str, str]] = set()
+        self._listings: dict[str, frozenset[str]] = {}
+        self._real_folders: dict[str, str] = {}
+        self._probes: dict[str, int] = {}  # How many names have been sought in each folder.
+
+    def value(self, fact: str) -> str:
+        """The present value of any fact but an "absent" or a "blind" one."""
+        kind, _, subject = fact.partition(":")
+        if kind == "file":
+            return self.digests.file(self.layout.path(subject)) or ""
+        if kind == "env":
+            return variables.digest_of(self.environment, subject)
+        if kind == "which":
+            program = variables.which(subject, self.environment)
+            return (self.digests.file(program) or "") if program else ""
+        if kind == "host":
+            if subject == "folder":
+                return documents.digest_value([self.layout.root, self.layout.tree])
+            return host.describe(subject, self.environment)
+        path = self.layout.path(subject)
+        if kind == "kind":
+            return "folder" if _exists(path + "/") else "file" if _exists(path) else ""
+        if kind == "link":
+            return self.layout.name(self.resolve(path))
+        if kind == "list":
+            names = self.digests.listing(path) or frozenset()
+            return documents.digest_value(sorted(names - _NEVER_LISTED))
+        return "a fact from a newer buildkit"
+
+    def resolve(self, path: str) -> str:
+        """As `os.path.realpath`. Hundreds of headers share a few folders."""
+        folder, _, leaf = path.rpartition("/")
+        if not folder or leaf in ("", ".", "..") or os.path.islink(path):
+            return os.path.realpath(path)
+        if folder not in self._real_folders:
+            self._real_folders[folder] = self.resolve(folder).rstrip("/")
+        return f"{self._real_folders[folder]}/{leaf}"
+
+    def reasons(self, facts: Facts) -> Iterator[Reason]:
+        """One reason for each fact that does not hold. Lazy, so asking for the first is cheap."""
+        for _, found in self._broken(facts):
+            yield from found
+
+    def holds(self, facts: Facts) -> bool:
+        return not self.first_broken(facts)
+
+    def first_broken(self, facts: Facts) -> Facts:
+        """One fact that does not hold, or none."""
+        return next(({fact: facts[fact]} for fact, _ in self._broken(facts)), {})
+
+    def _broken(self, facts: Facts) -> Iterator[tuple[str, list[Reason]]]:
+        held, digest, path = self._held, self.digests.file, self.layout.path
+        for pair in facts.items():
+            if pair not in held:
+                fact, expected = pair
+                is_same_file = fact[:5] == "file:" and digest(path(fact[5:])) == expected
+                if is_same_file or not (found := self._check(fact, expected)):
+                    held.add(pair)
+                else:
+                    yield fact, found
+
+    def _check(self, fact: str, expected: str) -> list[Reason]:
+        if fact.startswith("absent:"):
+            return [Reason("added", name) for name in self._present(fact[7:], expected.split("/"))]
+        if fact.startswith("blind:"):
+            return [Reason("unknown", fact[6:], fact[6:])]
+        value = self.value(fact)
+        if value == expected:
+            return []
+        kind, _, subject = fact.partition(":")
+        if kind == "env":
+            return [Reason("environment", subject, f"the variable {subject} changed")]
+        if kind == "which":
+            return [Reason("program", subject, f"PATH leads to another {subject}")]
+        if kind == "host":
+            return [Reason("host", subject, _HOST_TEXTS.get(subject))]
+        if kind == "list":
+            return [Reason("changed", subject, f"files were added to or removed from {subject}/")]
+        return [Reason("changed" if value else "removed", subject)]
+
+    def _present(self, folder: str, names: list[str]) -> list[str]:
+        path = self.layout.path(folder)
+        listed = self._listings.get(folder)
+        if listed is None:
+            probes = self._probes[folder] = self._probes.get(folder, 0) + len(names)
+            listed = self.digests.listing(path, probes * _BYTES_PER_PROBE) if probes > 3 else None
+        if listed is not None:
+            self._listings[folder] = listed
+            if listed.isdisjoint(names) and ".." not in names:
+                return []
+        prefix = "" if folder == "." else folder.rstrip("/") + "/"
+        return [prefix + name for name in names if _exists(f"{path}/{name}")]

@@ -1,0 +1,111 @@
+"""Builds the recorder on first use, and sets a step up to run under it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+
+from buildkit.base import documents
+from buildkit.base.errors import BuildkitError, UsageError
+from buildkit.project.environment import which
+
+INSIDE = "BUILDKIT_INSIDE"  # Set for every step: a launcher below it has nothing left to do.
+
+
+def native_helper(folder: str, source: str, flags: list[str], headers: Iterable[str] = ()) -> str:
+    """Compiles one of our small C files into `folder`, unless an intact copy is there."""
+    stem = os.path.basename(source).removesuffix(".c")
+    platform = [os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")]
+    texts = [documents.digest_bytes(documents.read_bytes(path)) for path in (source, *headers)]
+    recipe = documents.digest_value([texts, flags, platform])
+    home = f"{folder}/{recipe[:16]}"
+    os.makedirs(home, exist_ok=True)
+
+    def place(contents: bytes) -> str:
+        return f"{home}/{documents.digest_bytes(contents)[:16]}-{stem}"
+
+    for name in os.listdir(home):
+        path = f"{home}/{name}"
+        if name.endswith(stem) and place(documents.read_bytes(path)) == path:
+            return path
+
+    # The system's own compiler comes first: PATH may lead to a shim or a cross compiler.
+    plain = {"PATH": os.defpath + ":" + os.environ.get("PATH", ""), INSIDE: "1"}
+    names = ("cc", "gcc", "clang", "c++", "g++", os.environ.get("CC", "cc"))
+    compiler = next(filter(None, (which(name, plain) for name in names)), None)
+    if compiler is None:
+        raise BuildkitError(
+            "no C or C++ compiler was found",
+            "none of cc, gcc, clang, c++ and g++ is on PATH",
+            "install g++",
+        )
+    with tempfile.TemporaryDirectory(prefix="buildkit-") as scratch:
+        command = [compiler, "-x", "c", source, "-o", f"{scratch}/out", *flags]
+        done = subprocess.run(command, capture_output=True, env={**plain, "TMPDIR": scratch})
+        if done.returncode != 0:
+            raise BuildkitError(
+                f"cannot compile buildkit's {stem}",
+                done.stderr.decode(errors="replace").strip(),
+                f"check that {compiler} works and that the C library's headers are installed",
+            )
+        contents = documents.read_bytes(f"{scratch}/out")
+    documents.write_bytes(place(contents), contents, 0o555)
+    return place(contents)
+
+
+def recorder_library(folder: str) -> str:
+    here, flags = os.path.dirname(__file__), ["-O0", "-shared", "-fPIC", "-ldl"]
+    return native_helper(folder, f"{here}/recorder.c", flags, [f"{here}/recorder_log.h"])
+
+
+def _can_preload(path: str) -> bool:
+    return not set(" :$") & set(path)  # LD_PRELOAD is split at the first two, and expands $LIB.
+
+
+class Recording:
+    """A private temporary folder and a log. Run the step with `environment`, inside `with`."""
+
+    def __init__(
+        self, library: str, environment: Mapping[str, str], parent: str | None = None
+    ) -> None:
+        self.library = library
+        self.original = environment
+        self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="buildkit-", dir=parent))
+        self._log = f"{self.scratch}/recorder.log"
+        os.close(os.open(self._log, os.O_CREAT | os.O_WRONLY, 0o600))
+        if not _can_preload(library):
+            if not _can_preload(self.scratch):
+                shutil.rmtree(self.scratch)
+                raise UsageError(
+                    f"cannot load {library}",
+                    "its path and the temporary folder's both have a space, a colon or a $",
+                    "set TMPDIR or BUILDKIT_STORE to a folder with none of those",
+                )
+            os.symlink(library, library := f"{self.scratch}/recorder.so")
+        self.environment = {
+            **environment,
+            INSIDE: "1",
+            "BUILDKIT_RECORD": self._log,
+            "LD_PRELOAD": f"{library} {environment.get('LD_PRELOAD', '')}".strip(),
+            "TMPDIR": self.scratch,
+            "CCACHE_DISABLE": "1",  # A cache below us would hide the compiler's reads.
+            "PYTHONDONTWRITEBYTECODE": "1",  # Python trusts a .pyc by date and size.
+            "ASAN_OPTIONS": "verify_asan_link_order=0:" + environment.get("ASAN_OPTIONS", ""),
+        }
+
+    def events(self) -> list[str] | None:
+        """Each distinct event, in order; None if the log was lost."""
+        try:
+            log = documents.read_bytes(self._log)
+        except FileNotFoundError:
+            return None
+        return list(dict.fromkeys(os.fsdecode(log).split("\0")[:-1]))
+
+    def __enter__(self) -> Recording:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)

@@ -1,0 +1,141 @@
+"""Finds a project, and resolves its settings and a command's options into one request."""
+
+from __future__ import annotations
+
+import os
+
+from buildkit.base import documents
+from buildkit.base.errors import UsageError, suggestion
+from buildkit.project.layout import is_within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from buildkit.base.documents import Document
+
+DEFAULT_PROFILE = "release"
+BUILD_TYPES = {
+    "release": "Release",
+    "debug": "Debug",
+    "relwithdebinfo": "RelWithDebInfo",
+    "minsizerel": "MinSizeRel",
+}
+
+
+def _text_of(path: str) -> str | None:
+    try:
+        data = documents.read_bytes(path)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return data.decode("utf-16", "replace")
+    # Bytes that are not UTF-8 reach CMake as they were saved.
+    return data.decode("utf-8", "surrogateescape").removeprefix("\ufeff")
+
+
+def settings_file(folder: str) -> tuple[str, str] | None:
+    """The path and text of our settings in `folder`, if it has any."""
+    text = _text_of(path := f"{folder}/buildkit.toml")
+    if text is None:
+        text = _text_of(path := f"{folder}/pyproject.toml")
+        if text is None or "tool.buildkit" not in text:
+            return None
+    return path, text
+
+
+def find_root(start: str | None = None) -> str:
+    """The nearest folder with our settings, else git's top level, else `start`."""
+    folder = start = os.path.realpath(start or os.getcwd())
+    while True:
+        if settings_file(folder) or os.path.exists(f"{folder}/.git"):
+            return folder
+        if folder == "/":
+            return start
+        folder = os.path.dirname(folder)
+
+
+def find_cmake_root(start: str | None = None) -> str:
+    """As `find_root`, but in a repository that is no CMake project, the project around `start`."""
+    folder = os.path.realpath(start or os.getcwd())
+    root = found = find_root(folder)
+    if not settings_file(root) and not os.path.exists(f"{root}/CMakeLists.txt"):
+        while folder != root and is_within(folder, root):
+            found = folder if os.path.exists(f"{folder}/CMakeLists.txt") else found
+            folder = os.path.dirname(folder)
+    return found
+
+
+def is_installed(root: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(root.split("/"))
+
+
+class Options:
+    """What a caller asks for. Whatever is left empty comes from the project's settings."""
+
+    def __init__(
+        self,
+        targets: list[str] | None = None,
+        profile: str | None = None,
+        archs: list[str] | None = None,
+        defines: dict[str, str] | None = None,
+    ) -> None:
+        self.targets, self.profile = targets or [], profile
+        self.archs, self.defines = archs or [], defines or {}
+
+    def command(self) -> str:
+        """The command line that asks for the same."""
+        import shlex
+
+        words = ["buildkit", "build", *self.targets]
+        words += ["--profile", self.profile] if self.profile else []
+        words += ["--arch", ",".join(self.archs)] if self.archs else []
+        return shlex.join([*words, *(f"-D{name}={value}" for name, value in self.defines.items())])
+
+
+class Request:
+    """Options with the settings applied. `key` covers all of it but the targets."""
+
+    def __init__(self, settings: Document, options: Options) -> None:
+        self.options = options
+        self.profile: str = options.profile or settings.get("profile", DEFAULT_PROFILE)
+        profiles = settings.get("profiles", {})
+        if self.profile not in profiles and self.profile not in BUILD_TYPES:
+            raise UsageError(
+                f"there is no profile {self.profile}",
+                "it is neither built in nor in the project's settings",
+                suggestion(self.profile, [*BUILD_TYPES, *profiles]),
+            )
+        own = profiles.get(self.profile, {})
+        chosen = {**settings, **own}
+        self.source: str = settings.get("source", ".")
+        self.build_type: str = own.get("build-type") or BUILD_TYPES.get(self.profile, "Release")
+        self.archs: list[str] = options.archs or chosen.get("archs", [])
+        self.targets: list[str] = sorted(set(options.targets or chosen.get("targets", [])))
+        self.defines: dict[str, str] = {
+            **settings.get("defines", {}),
+            **own.get("defines", {}),
+            **options.defines,
+        }
+        self.description = {
+            "source": self.source,
+            "profile": self.profile,
+            "build_type": self.build_type,
+            "archs": self.archs,
+            "defines": self.defines,
+        }
+        self.key = documents.digest_value(self.description)[:24]
+
+
+def load_settings(root: str, cache: str | None = None) -> Document:
+    """The project's checked settings. `cache` names a file that saves parsing them again."""
+    found = settings_file(root)
+    if found is None:
+        return {}
+    digest = documents.digest_value(found)
+    settings: Document | None = documents.read_cache(cache).get(digest) if cache else None
+    if settings is None:
+        from buildkit.project.settings_file import parse
+
+        settings = parse(*found)
+        if cache:
+            documents.write_cache(cache, {digest: settings})
+    return settings

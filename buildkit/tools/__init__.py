@@ -1,0 +1,1 @@
+"""What we know of other build tools: where outputs lie, and how to word a fix."""
