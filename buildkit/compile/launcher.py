@@ -18,38 +18,19 @@ from buildkit.base import documents
 from buildkit.base.errors import UsageError, exit_status, printable
 from buildkit.compile import command as commands
 from buildkit.compile.cache import Step
+from buildkit.compile.location import cmake_tree, layout_for
 from buildkit.compile.runner import Runner, sharing
 from buildkit.observe.facts import Facts, Snapshot
 from buildkit.observe.recorder import INSIDE
 from buildkit.project.environment import which
-from buildkit.project.layout import Layout, is_within
-from buildkit.project.settings import find_root
+from buildkit.project.layout import Layout
 from buildkit.project.toolchain import resolve_compiler
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project
 
 
-def _cmake_tree(folder: str) -> tuple[str, str] | None:
-    """The CMake tree around `folder`, and the source folder that it was configured from."""
-    while folder != "/":
-        if os.path.isfile(cache := f"{folder}/CMakeCache.txt"):
-            text = os.fsdecode(documents.read_bytes(cache))
-            source = text.partition("\nCMAKE_HOME_DIRECTORY:INTERNAL=")[2].partition("\n")[0]
-            return folder, source or folder
-        folder = os.path.dirname(folder)
-    return None
-
-
-def layout_for(command: commands.Command) -> Layout:
-    tree, source = _cmake_tree(command.cwd) or (None, command.cwd)
-    root = os.path.realpath(os.environ.get("BUILDKIT_ROOT") or find_root(source))
-    tree = os.environ.get("BUILDKIT_TREE") or tree
-    tree = os.path.realpath(tree) if tree else None
-    return Layout(root, None if tree and is_within(root, tree) else tree)
-
-
 def _configure_inputs(command: commands.Command, now: Snapshot) -> Facts:
-    found = _cmake_tree(command.cwd) if command.kind == commands.LINK else None
+    found = cmake_tree(command.cwd) if command.kind == commands.LINK else None
     if found is None:
         return {}
     from buildkit.observe import cmake_inputs
