@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from prover._daemon.client import Client as Client
     from prover._errors import (
         BadInputError,
+        DeviceLostError,
         FaultError,
         OutOfMemoryError,
         ProverError,
@@ -37,7 +38,7 @@ else:
         "_cluster": "Cluster",
         "_daemon.client": "Client",
         "_errors": "BadInputError FaultError OutOfMemoryError ProverError RejectedError "
-        "UnavailableError",
+        "UnavailableError DeviceLostError",
         "_host_pool": "HostPool",
         "_kernels": "msm ntt",
         "_key_manager": "KeyManager",
@@ -63,6 +64,7 @@ else:
 __all__ = [
     "Assignment",
     "BadInputError",
+    "DeviceLostError",
     "FaultError",
     "HostPool",
     "Job",

@@ -36,6 +36,10 @@ class FaultError(ProverError):
     """The GPU or the system failed."""
 
 
+class DeviceLostError(FaultError):
+    """The GPU met an error that only a new process recovers from."""
+
+
 BY_STATUS: dict[int, type[ProverError]] = {
     1: RejectedError,
     2: BadInputError,

@@ -20,7 +20,7 @@ _NEVER_A_LIST = ("a proving key", "a verification key", "a proof")
 
 
 @contextmanager
-def _reading(path: StrPath) -> Iterator[None]:
+def reading(path: StrPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -30,7 +30,7 @@ def _reading(path: StrPath) -> Iterator[None]:
 
 def peek(path: StrPath) -> bytes | None:
     """A file's first bytes; None for a pipe or a device, which can be read only once."""
-    with _reading(path):
+    with reading(path):
         mode = os.stat(c_path(path)).st_mode
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             return None
@@ -47,7 +47,7 @@ def check(path: StrPath, wanted: str) -> None:
 def read(path: StrPath, wanted: str) -> bytes:
     """A whole file, unless its first bytes or its size show that it cannot be what is wanted."""
     subject = os.fspath(path)
-    with _reading(path), open(c_path(path), "rb") as file:
+    with reading(path), open(c_path(path), "rb") as file:
         chunks = [file.read(HEAD_BYTES)]
         _refuse_known_mistakes(chunks[0], subject, wanted)
         size = os.fstat(file.fileno()).st_size
@@ -60,7 +60,7 @@ def read(path: StrPath, wanted: str) -> bytes:
 
 
 def mapped(path: StrPath, wanted: str) -> mmap.mmap:
-    with _reading(path), open(path, "rb") as file:
+    with reading(path), open(path, "rb") as file:
         _refuse_known_mistakes(file.read(HEAD_BYTES), os.fspath(path), wanted)
         return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
 

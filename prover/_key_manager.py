@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from prover import _input_files
-from prover._errors import OutOfMemoryError
-from prover._native import StrPath, bounded
+from prover._errors import BadInputError, OutOfMemoryError
+from prover._native import StrPath, bounded, c_path
 from prover._proving_key import ProvingKey
 
 # A file's real path, inode, size and change time: a replaced key is another key.
@@ -52,14 +52,28 @@ class KeyManager:
             with self._changed:
                 resident.users.pop(_position(resident.users))
                 self._changed.notify_all()
+            self._drop_replaced()
 
     def resident(self) -> list[tuple[str, int]]:
         """Each loaded key's path and bytes, the least recently used first."""
         with self._changed:
             return [(each.key.path, each.size) for each in self._residents.values()]
 
+    def _drop_replaced(self) -> None:
+        """Frees idle keys whose files have changed or gone, since no one can ask for them again."""
+        with self._changed:
+            idle = [name for name, each in self._residents.items() if not each.users]
+        for name in idle:
+            if name != versions(*(version[0] for version in name)):
+                with self._changed:
+                    if name in self._residents and not self._residents[name].users:
+                        self._residents.pop(name).key.close()
+                        self._changed.notify_all()
+
     def _acquire(self, path: StrPath, r1cs: StrPath | None) -> _Resident:
         name = tuple(_version(file) for file in (path, r1cs) if file is not None)
+        if name not in self._residents:
+            self._drop_replaced()
         file_size = name[0][2]
         wanted = min(file_size, self._budget)
         while True:
@@ -137,7 +151,15 @@ def _position(users: list[int]) -> int:
     return users.index(threading.get_ident()) if threading.get_ident() in users else 0
 
 
+def versions(*paths: StrPath | None) -> tuple[_Version, ...]:
+    """Changes whenever one of these files does; empty if one cannot be read."""
+    try:
+        return tuple(_version(path) for path in paths if path is not None)
+    except BadInputError:
+        return ()
+
+
 def _version(path: StrPath) -> _Version:
-    _input_files.peek(path)  # For its error, if the file cannot be read.
-    status = os.stat(path)
+    with _input_files.reading(path):
+        status = os.stat(c_path(path))
     return os.path.realpath(path), status.st_ino, status.st_size, status.st_ctime_ns

@@ -22,8 +22,10 @@ from prover._proof import Proof
 
 _CHUNK_BYTES = 1 << 20
 _ALIGNMENT = 64
+_LONGEST_TIMEOUT = 1e8  # Three years. gRPC takes a deadline that overflows for one in the past.
+_REPLY_SECONDS = 2  # How much longer than its timeout a wait gives a daemon that does not answer.
 _CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),
+    ("grpc.max_receive_message_length", 256 << 20),
     # Its own connection, soon retried: a restarted daemon should be found at once.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -116,11 +118,18 @@ class Client:
         r1cs: StrPath | None = None,
         priority: int = 0,
         idempotency_key: str = "",
+        wait_for_room: bool = False,
     ) -> str:
-        """Queues anything on the host that `ProvingKey.prove` takes, and returns the job's id."""
+        """Queues anything on the host that `ProvingKey.prove` takes, and returns the job's id.
+
+        wait_for_room: where the queue is full, wait in line and do not raise.
+        """
         parts = _witness.host_parts(witness)
         header = messages.SubmitHeader(
-            key=_key(key, r1cs), priority=priority, idempotency_key=idempotency_key
+            key=_key(key, r1cs),
+            priority=priority,
+            idempotency_key=idempotency_key,
+            wait_for_room=wait_for_room,
         )
         if self._can_share:
             try:
@@ -132,7 +141,13 @@ class Client:
 
     def wait(self, job: str, timeout: float | None = None) -> Answer:
         """The job's proof; raises its error, or `TimeoutError` while the job goes on."""
-        result = self._call("Await", messages.JobId(id=job), timeout)
+        if timeout is not None:
+            if timeout != timeout:
+                raise BadInputError("timeout", "it is not a number", "give seconds, or None")
+            timeout = None if timeout > _LONGEST_TIMEOUT else max(float(timeout), 0)
+        # The daemon keeps the time, so that even a timeout of 0 collects a job that has ended.
+        request = messages.JobId(id=job, timeout_seconds=timeout)
+        result = self._call("Await", request, None if timeout is None else timeout + _REPLY_SECONDS)
         if result.cancelled:
             raise UnavailableError("the job", "it was cancelled", "submit it again if need be")
         if result.HasField("error"):
@@ -183,6 +198,8 @@ class Client:
         try:
             return method(request, timeout=timeout, metadata=self._metadata)
         except grpc.RpcError as error:
+            if name == "Await" and error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise TimeoutError("the job has not ended yet") from None
             raise self._translated(error) from None
 
     def _translated(self, error: Any) -> Exception:
@@ -190,8 +207,6 @@ class Client:
             return _NotShared()
         if trailer := dict(error.trailing_metadata() or ()).get(protocol.ERROR_TRAILER):
             return protocol.error_from_message(messages.Error.FromString(trailer))
-        if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
-            return TimeoutError("the job has not ended yet")
         return UnavailableError(
             str(self._address),
             f"the daemon did not answer: {error.details()}",

@@ -8,6 +8,7 @@ from prover import _assignment, _native, _witness
 from prover._daemon.protocol import messages
 from prover._errors import BadInputError, UnavailableError
 from prover._key_manager import KeyManager
+from prover._pipeline import LANES_PER_KEY
 
 # A key's real path and its circuit's.
 KeyPaths = tuple[str, str | None]
@@ -49,6 +50,11 @@ class Engine:
             )
             for each in devices
         ]
+        self.lanes = self.managers * LANES_PER_KEY
+
+    def drop_replaced_keys(self) -> None:
+        for manager in self.managers:
+            manager._drop_replaced()
 
     def resolve(self, key: Any) -> KeyPaths:
         return self._file(key.path), self._file(key.r1cs) if key.r1cs else None

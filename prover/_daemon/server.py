@@ -1,11 +1,14 @@
 """Where the daemon listens, and how it starts and drains."""
 
 import asyncio
+import math
 import os
 import resource
 import signal
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
 
 import grpc
@@ -17,15 +20,27 @@ from prover._daemon import protocol
 from prover._daemon.engine import Engine
 from prover._daemon.jobs import Jobs
 from prover._daemon.protocol import Address
+from prover._daemon.scheduler import Scheduler
 from prover._daemon.service import Service
 from prover._errors import BadInputError, UnavailableError
-from prover._pipeline import LANES_PER_KEY
 
 _SERVER_OPTIONS = [
     ("grpc.so_reuseport", 0),  # A second daemon on the port must fail, not take half the calls.
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),  # Our client's keepalive.
 ]
 _COLLECT_SECONDS = 5  # How long a drained daemon waits for clients to fetch their results.
+_UPKEEP_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class OtherService:
+    """A further gRPC service, whose jobs go through the daemon's scheduler.
+
+    `attach` is entered before the server starts, to add its handlers, and left once it has stopped.
+    """
+
+    attach: Callable[[grpc.aio.Server, Scheduler], AbstractAsyncContextManager[object]]
+    max_message_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -86,37 +101,45 @@ def _serve_metrics(port: int) -> str:
 async def serve(
     endpoint: Endpoint,
     engine: Engine,
+    scheduler: Scheduler,
     jobs: Jobs,
     metrics_port: int | None,
     on_ready: Callable[[str, str | None], None],
+    others: Sequence[OtherService] = (),
 ) -> None:
     """Returns after SIGTERM or SIGINT, once every accepted job has ended."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would put witnesses on disk.
-    service, checks = Service(engine, jobs, endpoint.token), health.aio.HealthServicer()
-    server = grpc.aio.server(handlers=[service.handler()], options=_SERVER_OPTIONS)
+    service, checks = Service(engine, scheduler, jobs, endpoint.token), health.aio.HealthServicer()
+    longest = max([4 << 20, *(other.max_message_bytes for other in others)])
+    options = [*_SERVER_OPTIONS, ("grpc.max_receive_message_length", longest)]
+    server = grpc.aio.server(handlers=[service.handler()], options=options)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     await checks.set(protocol.SERVICE, health_pb2.HealthCheckResponse.SERVING)
     metrics = None if metrics_port is None else _serve_metrics(metrics_port)
-    address = endpoint.bind(server)
-    await server.start()
 
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(
             number, lambda: os._exit(1) if stopping.is_set() else stopping.set()
         )
-    async with asyncio.TaskGroup() as group:
-        lanes = [group.create_task(service.run_lane(m)) for m in engine.managers * LANES_PER_KEY]
+    async with AsyncExitStack() as attached:
+        for other in others:
+            await attached.enter_async_context(other.attach(server, scheduler))
+        address = endpoint.bind(server)
+        await server.start()
         on_ready(str(address), metrics)
-        await stopping.wait()
+        while not await _within(_UPKEEP_SECONDS, stopping.is_set):
+            await asyncio.to_thread(engine.drop_replaced_keys)
 
-        service.draining = True
+        scheduler.drain("it is shutting down")
         await checks.enter_graceful_shutdown()
-        while jobs.held:
-            await asyncio.sleep(0.02)
-        deadline = loop.time() + _COLLECT_SECONDS
-        while not jobs.all_collected() and loop.time() < deadline:
-            await asyncio.sleep(0.02)
+        await _within(math.inf, lambda: not scheduler.held)
+        await _within(_COLLECT_SECONDS, jobs.all_collected)
         await server.stop(grace=1)
-        for lane in lanes:
-            lane.cancel()
+
+
+async def _within(seconds: float, condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)
+    return condition()

@@ -1,21 +1,21 @@
-"""The methods of prover.proto, the lanes that run jobs, and the metrics of both."""
+"""The methods of prover.proto."""
 
 import asyncio
 import hmac
 import json
+import math
 import mmap
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
-import prometheus_client as prometheus
 
-from prover import _native
+from prover import _key_manager
 from prover._daemon import engine, protocol, shared_memory
 from prover._daemon.jobs import Job, Jobs
 from prover._daemon.protocol import messages
+from prover._daemon.scheduler import Draining, QueueFull, Scheduler, Ticket
 from prover._errors import (
     BadInputError,
     FaultError,
@@ -24,11 +24,17 @@ from prover._errors import (
     RejectedError,
     UnavailableError,
 )
-from prover._key_manager import KeyManager
 
 Code = grpc.StatusCode
+_CODES = {
+    BadInputError: Code.INVALID_ARGUMENT,
+    RejectedError: Code.INVALID_ARGUMENT,
+    QueueFull: Code.RESOURCE_EXHAUSTED,
+    Draining: Code.UNAVAILABLE,
+}
 _STALL_SECONDS = 30
 _MAX_NAME = 256
+_VALUES = ("the witness", "the inputs")  # The subjects of errors about what a job brought.
 
 
 class _Refusal(Exception):
@@ -47,16 +53,11 @@ def _malformed(cause: str) -> BadInputError:
 
 
 class Service:
-    def __init__(self, backend: engine.Engine, jobs: Jobs, token: str | None) -> None:
-        self._engine, self._jobs, self._token = backend, jobs, token
-        self._fingerprint = _native.fingerprint()
-        self.draining = False
-        self._outcomes = prometheus.Counter("prover_jobs", "Jobs by how they ended", ["outcome"])
-        self._refusals = prometheus.Counter("prover_refusals", "Calls refused", ["code"])
-        self._seconds = prometheus.Histogram("prover_job_seconds", "From a lane to the result")
-        prometheus.Info("prover_build", "The library").info({"fingerprint": self._fingerprint})
-        prometheus.Gauge("prover_held_jobs", "Not yet done").set_function(lambda: len(jobs.held))
-        prometheus.Gauge("prover_held_bytes", "Their size").set_function(lambda: jobs.held_bytes)
+    def __init__(
+        self, backend: engine.Engine, scheduler: Scheduler, jobs: Jobs, token: str | None
+    ) -> None:
+        self._engine, self._scheduler, self._jobs, self._token = backend, scheduler, jobs, token
+        self._fingerprint = scheduler.fingerprint
 
     def handler(self) -> grpc.GenericRpcHandler:
         handlers: dict[str, Any] = {}
@@ -77,10 +78,9 @@ class Service:
             except _Refusal as refusal:
                 code, error = refusal.code, protocol.error_to_message(refusal.error)
             except ProverError as failure:
-                bad_input = isinstance(failure, BadInputError | RejectedError)
-                code = Code.INVALID_ARGUMENT if bad_input else Code.INTERNAL
+                code = _CODES.get(type(failure), Code.INTERNAL)
                 error = protocol.error_to_message(failure)
-            self._refusals.labels(code.name).inc()
+            self._scheduler.refusals.labels(code.name).inc()
             trailer = ((protocol.ERROR_TRAILER, error.SerializeToString()),)
             await context.abort(code, error.cause, trailer)
 
@@ -96,12 +96,8 @@ class Service:
             cause = f"it runs build {self._fingerprint}, not {expected[:64]}"
             raise _unavailable(Code.ABORTED, cause, "restart it on the expected build")
 
-    def _refuse_if_draining(self) -> None:
-        if self.draining:
-            raise _unavailable(Code.UNAVAILABLE, "it is shutting down", "submit again later")
-
     async def _preload(self, key: Any) -> Any:
-        self._refuse_if_draining()
+        self._scheduler.refuse_if_draining()
         info = await asyncio.to_thread(self._engine.preload, self._engine.resolve(key))
         return messages.PreloadReply(info_json=json.dumps(info))
 
@@ -109,28 +105,50 @@ class Service:
         header = (await _next_part(parts, "header")).header
         if not header.size or len(header.idempotency_key) > _MAX_NAME:
             raise _malformed(f"the payload is empty, or the idempotency key over {_MAX_NAME} long")
-        paths = self._engine.resolve(header.key)
-        job = Job(paths, header.size, header.priority, header.idempotency_key)
+        job = Job(self._engine.resolve(header.key), header.idempotency_key)
         if earlier := self._namesake(job):
             return earlier
-        self._refuse_if_draining()
-        if job.size > self._jobs.max_bytes:
-            cause = f"it has {job.size} bytes, and the daemon holds {self._jobs.max_bytes}"
-            raise OutOfMemoryError("the job", cause, "raise `serve --max-bytes`")
-        if not self._jobs.reserve(job):
-            raise _unavailable(Code.RESOURCE_EXHAUSTED, "its queue is full", "submit again later")
+        scheduler = self._scheduler
+        ticket = await scheduler.admit(header.size, header.priority, wait=header.wait_for_room)
         try:
-            job.witness = engine.read_input(header, memoryview(await _payload(header, parts)))
+            witness = engine.read_input(header, memoryview(await _payload(header, parts)))
             if earlier := self._namesake(job):  # It may have arrived during the upload.
                 return earlier
-            self._jobs.enqueue(job)
+            self._jobs.add(job)
+            job.task = asyncio.create_task(self._prove(job, ticket, witness))
+            job.task.add_done_callback(lambda _: self._let_go(job, ticket))
             return messages.JobId(id=job.id)
         finally:
-            if job.id not in self._jobs.by_id:
-                self._jobs.release(job)
+            if job.task is None:
+                scheduler.release(ticket)
+
+    def _let_go(self, job: Job, ticket: Ticket) -> None:
+        job.task = None  # A cancelled task holds its frames, and they the witness.
+        self._scheduler.release(ticket)
+
+    async def _prove(self, job: Job, ticket: Ticket, witness: Any) -> None:
+        files = _key_manager.versions(*job.paths)
+        try:
+            proof = await self._scheduler.run(
+                ticket, lambda manager: engine.prove(manager, job.paths, witness)
+            )
+            self._end(job, lambda: True, proof=proof)
+        except ProverError as error:
+            # Only a verdict on the job's own values lasts, and only as long as the key's files.
+            lasts = isinstance(error, BadInputError | RejectedError) and error.subject in _VALUES
+            self._end(
+                job,
+                lambda: lasts and files == _key_manager.versions(*job.paths),
+                error=protocol.error_to_message(error),
+            )
+        except Exception as error:  # Only its kind is told: its text could quote the witness.
+            fault = FaultError("the daemon", f"it raised {type(error).__name__}", "submit again")
+            self._end(job, lambda: False, error=protocol.error_to_message(fault))
+        finally:
+            witness = None
 
     def _namesake(self, job: Job) -> Any:
-        earlier = self._jobs.by_name.get(job.name)
+        earlier = self._jobs.named(job.name)
         if earlier and earlier.paths != job.paths:
             cause = "it already names a job on another key"
             raise BadInputError("the idempotency key", cause, "give each job its own")
@@ -144,14 +162,22 @@ class Service:
 
     async def _await(self, request: Any) -> Any:
         job = self._job(request)
-        await job.ended.wait()
+        timeout = request.timeout_seconds if request.HasField("timeout_seconds") else math.inf
+        try:
+            async with asyncio.timeout(max(timeout, 0) if math.isfinite(timeout) else None):
+                await job.ended.wait()
+        except TimeoutError:
+            raise _unavailable(Code.DEADLINE_EXCEEDED, "the job goes on", "wait again") from None
         job.collected = True
         return job.result
 
     async def _cancel(self, request: Any) -> Any:
         job = self._job(request)
         job.collected = True
-        return messages.CancelReply(cancelled=self._end(job, cancelled=True))
+        cancelled = self._end(job, lambda: False, cancelled=True)
+        if cancelled and job.task:
+            job.task.cancel()
+        return messages.CancelReply(cancelled=cancelled)
 
     async def _status(self, _: Any) -> Any:
         keys = {path for manager in self._engine.managers for path, _ in manager.resident()}
@@ -160,43 +186,20 @@ class Service:
             pid=os.getpid(),
             backend=self._engine.backend,
             devices=self._engine.device_names,
-            waiting=len(self._jobs.waiting),
-            running=self._jobs.running,
-            held_bytes=self._jobs.held_bytes,
-            max_jobs=self._jobs.max_jobs,
-            max_bytes=self._jobs.max_bytes,
+            waiting=self._scheduler.waiting,
+            running=self._scheduler.running,
+            held_bytes=self._scheduler.held_bytes,
+            max_jobs=self._scheduler.max_jobs,
+            max_bytes=self._scheduler.max_bytes,
             keys=sorted(map(protocol.valid_text, keys)),
-            draining=self.draining,
+            draining=bool(self._scheduler.why_draining),
         )
 
-    def _end(self, job: Job, *, final: bool = False, **outcome: Any) -> bool:
+    def _end(self, job: Job, stands: Callable[[], bool], **outcome: Any) -> bool:
         result = messages.Result(fingerprint=self._fingerprint, **outcome)
-        ended = self._jobs.end(job, result, final=final)
-        self._outcomes.labels(*outcome).inc(ended)
+        ended = self._jobs.end(job, result, stands)
+        self._scheduler.outcomes.labels(*outcome).inc(ended)
         return ended
-
-    async def run_lane(self, manager: KeyManager) -> None:
-        """Proves one job at a time, for ever."""
-        thread = ThreadPoolExecutor(1)
-        while True:
-            job = await self._jobs.take()
-            self._jobs.running += 1
-            with self._seconds.time():
-                outcome = await asyncio.wrap_future(thread.submit(_outcome, manager, job))
-            self._jobs.running -= 1
-            self._jobs.release(job)
-            self._end(job, **outcome)
-
-
-def _outcome(manager: KeyManager, job: Job) -> dict[str, Any]:
-    try:
-        return {"proof": engine.prove(manager, job.paths, job.witness), "final": True}
-    except ProverError as error:
-        final = isinstance(error, BadInputError | RejectedError)
-        return {"error": protocol.error_to_message(error), "final": final}
-    except Exception as error:  # Only its kind is told: its text could quote the witness.
-        fault = FaultError("the daemon", f"it raised {type(error).__name__}", "submit again")
-        return {"error": protocol.error_to_message(fault)}
 
 
 async def _next_part(parts: AsyncIterator[Any], kind: str) -> Any:

@@ -70,7 +70,7 @@ def on_server(
         threads = ThreadPoolExecutor(_routes.jobs_to_keep_busy(status))
 
         def prove(_: int) -> Proof:
-            return client.wait(client.submit(key, shared, r1cs=r1cs)).proof
+            return client.wait(client.submit(key, shared, r1cs=r1cs, wait_for_room=True)).proof
 
         info = client.preload(key, r1cs=r1cs)
         row = _row(lambda count: list(threads.map(prove, range(count))), info, runs, batch)

@@ -88,7 +88,8 @@ def on_server(
 
         def answer(witness: Any) -> Any:
             try:
-                return client.wait(client.submit(key, _made(witness), r1cs=r1cs))
+                job = client.submit(key, _made(witness), r1cs=r1cs, wait_for_room=True)
+                return client.wait(job)
             except ProverError as error:
                 if error.subject != "the witness":
                     raise

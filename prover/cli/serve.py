@@ -83,7 +83,7 @@ def command(
       prover serve --keys /var/lib/keys --listen unix:/run/prover.sock
     """
     require_extra("serve", "grpc_health.v1.health", "prometheus_client")
-    from prover._daemon import engine, jobs, protocol, server
+    from prover._daemon import engine, jobs, protocol, scheduler, server
 
     address = protocol.Address.parse(listen)
     endpoint = server.Endpoint(address, tls_cert, tls_key, protocol.token_from_environment())
@@ -100,5 +100,5 @@ def command(
         )
         sys.stdout.flush()
 
-    queue = jobs.Jobs(max_jobs, max_bytes, keep_results)
-    asyncio.run(server.serve(endpoint, backend, queue, metrics, on_ready))
+    queue = scheduler.Scheduler(backend.lanes, max_jobs, max_bytes, _native.fingerprint())
+    asyncio.run(server.serve(endpoint, backend, queue, jobs.Jobs(keep_results), metrics, on_ready))

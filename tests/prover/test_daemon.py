@@ -44,7 +44,7 @@ grpc = pytest.importorskip("grpc")
 health_pb2 = pytest.importorskip("grpc_health.v1.health_pb2")
 
 from prover._daemon import protocol, server, shared_memory  # noqa: E402
-from prover._daemon.jobs import Job, Jobs  # noqa: E402
+from prover._daemon.scheduler import Scheduler  # noqa: E402
 
 KEY = "bn254-multiply/circuit.zkey"
 
@@ -276,14 +276,19 @@ def test_bounds_priorities_cancellation_and_idempotency(start, slow):
     assert not client.cancel(low)
 
 
-def test_the_queue_is_by_priority_then_arrival():
+def test_steps_run_by_priority_then_by_the_arrival_of_their_jobs():
     async def order():
-        jobs = Jobs(9, 9, 9)
-        for name, priority in zip("abcde", [0, 2, -1, 2, 0], strict=True):
-            jobs.enqueue(Job(("key", None), 1, priority, name))
-        return "".join([(await jobs.take()).name for _ in range(5)])
+        scheduler, steps = Scheduler(["lane"], 9, 9, "build"), []
 
-    assert asyncio.run(order()) == "bdaec"
+        async def job(names, priority):
+            async with scheduler.job(1, priority) as ticket:
+                for name in names:
+                    await scheduler.run(ticket, lambda _, name=name: steps.append(name))
+
+        await asyncio.gather(*map(job, ["ABC", *"abcde"], [0, 0, 2, -1, 2, 0]))
+        return "".join(steps)
+
+    assert asyncio.run(order()) == "AbdBCaec"
 
 
 def test_malformed_submissions_are_refused_and_hold_no_room(start):
