@@ -3,6 +3,7 @@
 src/a.cu           in the project (../common/a.h when reached from it through "..")
 <build>/config.h   in the work tree
 <python>/lib/...   in the virtual environment that buildkit runs in
+<packages>/torch   in a Python package that an extension is built with, wherever it is installed
 /usr/include/a.h   anywhere else
 """
 
@@ -12,9 +13,10 @@ import os
 import stat
 import sys
 
-BUILD, PYTHON = "<build>", "<python>"
+BUILD, PYTHON, PACKAGES = "<build>", "<python>", "<packages>"
 TREES, STATE = ".buildkit", ".buildkit-state"  # In a project, and our notes in a work tree.
 _HOMES: list[str] = []
+_OWN_PACKAGES = f"{sys.prefix}/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -74,17 +76,32 @@ def _homes() -> list[str]:
 
 
 class Layout:
-    """`root` and `tree` are absolute and free of links. A foreign build may have no tree."""
+    """`root` and `tree` are absolute and free of links. A foreign build may have no tree.
 
-    def __init__(self, root: str, tree: str | None = None) -> None:
+    `aliases` maps more names to folders. The three together are all that a name's path rests on.
+    """
+
+    is_packaged = False  # What is built goes into a wheel, and will not run beside its sources.
+
+    def __init__(
+        self, root: str, tree: str | None = None, aliases: dict[str, str] | None = None
+    ) -> None:
         self.root = root
         self.tree = tree if tree != root else None
+        self.aliases = aliases or {}
+        self.spellings: dict[str, str] = {}  # Names to the relative paths that a command uses.
         self._anchors = {"": root}
         if self.tree:
             self._anchors[BUILD] = self.tree
         if sys.prefix not in (sys.base_prefix, root):
             self._anchors[PYTHON] = sys.prefix
-        self._innermost_first = sorted(self._anchors.items(), key=lambda pair: -len(pair[1]))
+        anchors = {**self._anchors, **self.aliases}
+        self._innermost_first = sorted(anchors.items(), key=lambda pair: -len(pair[1]))
+
+    @property
+    def folders(self) -> list[str | None]:
+        """Where this copy of the project is, and whatever else has been given a name."""
+        return [self.root, self.tree, *self.aliases.values()]
 
     def name(self, path: str, tidied: str | None = None) -> str:
         """The name of an absolute path. Pass `tidy(path)` if it is at hand."""
@@ -107,7 +124,12 @@ class Layout:
         if first == "/":
             return name
         if first == "<":
+            for alias, folder in self.aliases.items():
+                if is_within(name, alias):
+                    return folder + name[len(alias) :]
             label, slash, rest = name.partition("/")
+            if label == PACKAGES:
+                return _OWN_PACKAGES + slash + rest
             return self._anchors.get(label, "/nonexistent") + slash + rest
         if first == "~" and name[1:2] == "/":
             return os.path.expanduser(name)
@@ -115,11 +137,11 @@ class Layout:
 
     def portable(self, argument: str) -> str:
         """A path from a command line, as spelled, with only its leading folder replaced."""
-        for label, folder in self._innermost_first:
+        for label, folder in (*self.spellings.items(), *self._innermost_first):
             if is_within(argument, folder):
                 return (label or "<root>") + argument[len(folder) :]
         return argument
 
     def mentioned_in(self, data: bytes) -> bool:
         """Whether `data` spells out where this copy of the project is."""
-        return any(os.fsencode(folder) in data for folder in (self.root, self.tree) if folder)
+        return any(os.fsencode(folder) in data for folder in self.folders if folder)
