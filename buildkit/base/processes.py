@@ -6,8 +6,8 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from buildkit.base.documents import nameless_file
 
@@ -22,6 +22,8 @@ class Cancelled(Exception):
 
 
 class Finished:
+    remote = False  # It ran on another machine.
+
     def __init__(self, status: int, stdout: str = "", stderr: str = "", peak: int = 0) -> None:
         self.status, self.stdout, self.stderr, self.peak = status, stdout, stderr, peak
         self.cpu_seconds = 0.0
@@ -39,6 +41,18 @@ class Processes:
     scratch: str | None = None  # Where steps keep temporary files.
     cancelled = False
 
+    def __init__(self) -> None:
+        self._of_thread = threading.local()
+
+    @contextmanager
+    def overseen(self, oversee: Callable[[int], bool]) -> Iterator[None]:
+        """`oversee` waits for each child of this thread, and returns False to have it run again."""
+        self._of_thread.oversee = oversee
+        try:
+            yield
+        finally:
+            self._of_thread.oversee = None
+
     def start(
         self, argv: Sequence[str], cwd: str, environment: Mapping[str, str], out: int, err: int
     ) -> subprocess.Popen[bytes]:
@@ -52,21 +66,58 @@ class Processes:
             stdout=out,
             stderr=err,
             process_group=self.group,
+            close_fds=self.group is not None,  # A launcher passes make's jobserver on.
         )
 
+    @contextmanager
+    def _messages(self, kept: int) -> Iterator[int]:
+        """A child's standard error. On leaving, all that it said is in the file `kept`."""
+        yield kept
+
     def run(self, argv: Sequence[str], cwd: str, environment: Mapping[str, str]) -> Finished:
-        with nameless_file() as out, nameless_file() as err:
-            try:
-                child = self.start(argv, cwd, environment, out.fileno(), err.fileno())
-            except OSError as error:
-                return Finished(127, stderr=f"{error.filename or argv[0]}: {error.strerror}\n")
-            _, waited, usage = os.wait4(child.pid, 0)
-            child.returncode = status = os.waitstatus_to_exitcode(waited)
-            out.seek(0), err.seek(0)
-            texts = os.fsdecode(out.read()), os.fsdecode(err.read())
+        oversee = getattr(self._of_thread, "oversee", None)
+        is_done = False
+        while not is_done:
+            with nameless_file() as out, nameless_file() as err:
+                with self._messages(err.fileno()) as messages:
+                    try:
+                        child = self.start(argv, cwd, environment, out.fileno(), messages)
+                    except OSError as error:
+                        said = f"{error.filename or argv[0]}: {error.strerror}\n"
+                        return Finished(127, stderr=said)
+                    is_done = oversee is None or oversee(child.pid)
+                    _, waited, usage = os.wait4(child.pid, 0)
+                child.returncode = status = os.waitstatus_to_exitcode(waited)
+                out.seek(0), err.seek(0)
+                texts = os.fsdecode(out.read()), os.fsdecode(err.read())
         finished = Finished(128 - status if status < 0 else status, *texts, usage.ru_maxrss * 1024)
         finished.cpu_seconds = usage.ru_utime + usage.ru_stime
         return finished
+
+
+class TerminalProcesses(Processes):
+    """Children write their messages to a terminal, so that they colour them."""
+
+    @contextmanager
+    def _messages(self, kept: int) -> Iterator[int]:
+        import tty
+
+        ours, theirs = os.openpty()
+        tty.setraw(theirs)
+
+        def copy() -> None:
+            with suppress(OSError):  # This is how a terminal ends.
+                while block := os.read(ours, 1 << 16):
+                    os.write(kept, block)
+            os.close(ours)
+
+        copier = threading.Thread(target=copy, daemon=True)
+        copier.start()
+        try:
+            yield theirs
+        finally:
+            os.close(theirs)
+        copier.join()
 
 
 class GuardedProcesses(Processes):
@@ -76,6 +127,7 @@ class GuardedProcesses(Processes):
     """
 
     def __init__(self, scratch: str, held: int) -> None:
+        super().__init__()
         self.scratch = scratch
         self._janitor = subprocess.Popen(
             ["/bin/sh", "-c", _JANITOR, "buildkit-janitor", scratch],
@@ -92,32 +144,3 @@ class GuardedProcesses(Processes):
         if not self.cancelled:
             self.cancelled = True
             self._janitor.communicate(b"" if kill else b"done\n")
-
-
-class Budget:
-    """Holds a process back until there is a core for it, and room for its recorded peak.
-
-    One that would be alone always runs.
-    """
-
-    def __init__(self, jobs: int, memory: int) -> None:
-        self._jobs, self._memory = jobs, memory
-        self._running = self._taken = 0
-        self._changed = threading.Condition()
-
-    def _fits(self, size: int) -> bool:
-        return self._running < self._jobs and self._taken + size <= self._memory
-
-    @contextmanager
-    def taking(self, size: int) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._running or self._fits(size))
-            self._taken += size
-            self._running += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._taken -= size
-                self._running -= 1
-                self._changed.notify_all()

@@ -24,6 +24,10 @@ class Step:
         self.outputs: dict[str, str] = {}
         self.stamp = ""  # The digest in its object's stamp.
         self.entry = ""  # Where the store keeps it, from the store's top.
+        self.programs: list[str] = []  # Those that a script started.
+        self.seconds = 0.0  # How long it took when it ran.
+        self.depfile = ""  # The output that lists its inputs for make.
+        self.is_repeatable = True  # Putting its outputs back does all that running it would.
 
 
 class StepCache:
@@ -60,6 +64,7 @@ class StepCache:
                 step.entry = path[len(self.store.home) + 1 :]
                 step.inputs = Inputs(entry["sources"], self.store.get_table(entry["system"]))
                 step.stamp, step.event.peak_memory = entry["stamp"], entry["peak"]
+                step.seconds = entry.get("seconds", 0.0)
                 step.event.stdout = self.localised(entry["stdout"])
                 step.event.stderr = self.localised(entry["stderr"])
                 return True
@@ -96,11 +101,13 @@ class StepCache:
             "stdout": self.portable(step.event.stdout),
             "stderr": self.portable(step.event.stderr),
             "peak": step.event.peak_memory,
+            "seconds": round(step.seconds, 3),
         }
         step.entry = units.add(self.store, key, entry)[len(self.store.home) + 1 :]
 
     def _placeholders(self, in_depfile: bool) -> list[tuple[str, str]]:
         folders = {"\0root\0": self.layout.root, "\0build\0": self.layout.tree}
+        folders.update((f"\0{name}\0", path) for name, path in self.layout.aliases.items())
         pairs = [(mark, folder) for mark, folder in folders.items() if folder]
         pairs.sort(key=lambda pair: -len(pair[1]))
         return [(mark, depfiles.escaped(path) if in_depfile else path) for mark, path in pairs]

@@ -7,6 +7,7 @@ import re
 import shlex
 
 from buildkit.base import documents
+from buildkit.compile import colours
 from buildkit.project.layout import Layout, tidy
 
 COMPILE, DEVICE_LINK, LINK = "compile", "device-link", "link"
@@ -19,17 +20,20 @@ def _words(text: str) -> frozenset[str]:
 
 _GCC_NAME = re.compile(r"(?:.*-)?(?:gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(?:-[\d.]+)?")
 _CACHES = _words("ccache sccache buildkit-launcher")
-_SOURCE = re.compile(r".*\.(?:c|cc|cp|cpp|cxx|c\+\+|C|cu|s|S|sx|i|ii)")
+_SOURCE = re.compile(r".*\.(?:c|cc|cp|cpp|cxx|c\+\+|C|cu|s|S|sx|i|ii|cppm|ixx)")
+_HEADER = re.compile(r".*\.(?:h|hh|H|hp|hxx|hpp|HPP|h\+\+|tcc)")
+_THREADS = re.compile(r"(?:-t=?|--threads=)\d+|(-t|--threads)")
 # Options whose value is a path that only says where to read or write.
 _PATH_OPTIONS = (
     *("--system-include", "--include-path", "--library-path", "--pre-include", "--output-file"),
     *("--dependency-output", "--dependency-target-name", "--compiler-bindir", "-ccbin"),
+    *("--output-directory", "-odir"),
     *("-idirafter", "-isystem", "-imacros", "-include", "-iquote", "-MF", "-MT", "-MQ"),
     *("-I", "-L", "-o", "-T"),
 )
 _VALUE_OPTIONS = _words(
     """-x --x -D -U -l -u -z -e -B -arch -code -gencode -rdc -std -t -cudart -cudadevrt -target
-    -maxrregcount -default-stream -isysroot -odir -Werror -Xcompiler -Xlinker -Xptxas -Xcicc
+    -maxrregcount -default-stream -isysroot -Werror -Xcompiler -Xlinker -Xptxas -Xcicc
     -Xcudafe -Xnvlink -Xfatbin -Xassembler -Xpreprocessor -Xclang --param --sysroot --threads
     --compiler-options --linker-options --ptxas-options --generate-code --gpu-architecture
     --gpu-code --define-macro --std --keep-dir"""
@@ -38,8 +42,7 @@ _TO_OBJECT = _words("-c --compile -dc --device-c -dw --device-w")
 _TO_DEVICE_CODE = _words("-ptx --ptx -cubin --cubin -fatbin --fatbin")
 _NOT_OURS = _words(
     """- -E -M -MM -S -r -? -V -### --help --version -dryrun --dryrun -fsyntax-only -lib --lib -run
-    --run -cuda --cuda --preprocess --generate-dependencies -odir --output-directory -Wl,-r
-    -Wl,--version -Wl,-v"""
+    --run -cuda --cuda --preprocess --generate-dependencies -Wl,-r -Wl,--version -Wl,-v"""
 )
 _OPTIONS_FILE = re.compile(r"(?:@|--options-file=|-optf=)(.+)", re.DOTALL)
 _LINKER_PATH = re.compile(
@@ -74,13 +77,17 @@ class Command:
         self._read_arguments()
         self.sources = [p for p in self.inputs if _SOURCE.fullmatch(p)]
         self.makes_object = bool(self._flags & _TO_OBJECT)
+        self.precompiles = family == GCC and self._takes_a_header()
         if self._flags & {"-dlink", "--device-link"}:
             self.kind = DEVICE_LINK
-        elif self.makes_object or self._flags & _TO_DEVICE_CODE:
+        elif self.makes_object or self.precompiles or self._flags & _TO_DEVICE_CODE:
             self.kind, self.sources = COMPILE, self.inputs
         else:
             self.kind = LINK
         self.output = self._path_option("-o", "--output-file") or self._default_output()
+        self._output_folder = self._path_option("-odir", "--output-directory")
+        if self._output_folder and self.output:
+            self.output = os.path.join(self._output_folder, os.path.basename(self.output))
         self.depfile = self._path_option("-MF", "--dependency-output")
         if not self.depfile and self._flags & {"-MD", "-MMD"} and self.output:
             self.depfile = os.path.splitext(self.output)[0] + ".d"
@@ -137,6 +144,12 @@ class Command:
                 self._paths_at[index] = len(option) + argument.startswith(option + "=")
                 self._options[option] = argument[self._paths_at[index] :]
 
+    def _takes_a_header(self) -> bool:
+        if not self.inputs:
+            return False
+        chosen = re.findall(r"\0-x\0?([\w+-]+)", "\0" + "\0".join(self.arguments))
+        return chosen[0].endswith("header") if chosen else all(map(_HEADER.fullmatch, self.inputs))
+
     def _path_option(self, *names: str) -> str:
         value = next((self._options[name] for name in names if name in self._options), "")
         return self.absolute(value) if value and value != "-" else ""
@@ -144,6 +157,8 @@ class Command:
     def _default_output(self) -> str:
         if "-o" in self._options:
             return ""
+        if self.precompiles:
+            return self.inputs[0] + ".gch"
         if self.kind == COMPILE and self.makes_object and self.inputs:
             return self.absolute(os.path.splitext(os.path.basename(self.inputs[0]))[0] + ".o")
         return self.absolute("a.out") if self.kind == LINK else ""
@@ -151,19 +166,37 @@ class Command:
     def is_understood(self) -> bool:
         if self._flags & _NOT_OURS or any(f.startswith(("-print", "-dumpv")) for f in self._flags):
             return False
+        if self._output_folder and (self.depfile or {"-o", "--output-file"} & set(self._options)):
+            return False  # nvcc has rules of its own for where these go.
         is_device = os.path.exists(self.output) and not os.path.isfile(self.output)
         if not self.output or is_device or not self.inputs:
             return False
         return self.kind != COMPILE or len(self.inputs) == 1
 
     def portable(self, layout: Layout) -> list[str]:
-        """The command as it goes into a key. Only source, include and output paths change."""
+        """The command as it goes into a key, less the flags that cannot change its output.
+
+        Only source, include and output paths change.
+        """
         spelled = [layout.portable(word) for word in self.program]
         for index, argument in enumerate(self.arguments):
             at = self._paths_at.get(index)
             moved = argument if at is None else argument[:at] + layout.portable(argument[at:])
             spelled.append(moved)
-        return spelled
+        return [word for word in self.without_threads(spelled) if not colours.FLAG.fullmatch(word)]
+
+    def without_threads(self, words: list[str]) -> list[str]:
+        if self.family != NVCC:
+            return words
+        kept: list[str] = []
+        rest = iter(words)
+        for word in rest:
+            is_passed_on = bool(kept) and kept[-1] in _VALUE_OPTIONS
+            if is_passed_on or not (found := _THREADS.fullmatch(word)):
+                kept.append(word)
+            elif found[1]:
+                next(rest, None)
+        return kept
 
 
 def parse(argv: list[str], cwd: str, assumed_family: str | None = None) -> Command | None:

@@ -24,10 +24,13 @@ class StepEvent:
         self.failed_pass = ""  # For nvcc: "host", "device compute_80", "ptxas sm_80" and so on.
         self.passes: list[tuple[str, float, float, bool]] = []  # Name, start, end, from the store.
         self.peak_memory = 0  # Bytes, of the largest process.
+        self.remote: list[str] = []  # The passes that ran on other machines.
 
     def conclude(self, finished: Finished) -> None:
         self.status, self.peak_memory = finished.status, finished.peak
         self.stdout, self.stderr = finished.stdout, finished.stderr
+        if finished.remote:
+            self.remote.append(self.kind)
         if finished.status != 0:
             self.outcome = KILLED if finished.killed else FAILED
 

@@ -8,7 +8,15 @@ import time
 from buildkit.base import documents
 from buildkit.binary import elf, notes
 from buildkit.binary.linked_stamps import read_just_made
-from buildkit.compile import depfiles, linking, reproducible, stamping
+from buildkit.compile import (
+    colours,
+    depfiles,
+    file_macro,
+    linking,
+    precompiled,
+    reproducible,
+    stamping,
+)
 from buildkit.compile.cache import Step
 from buildkit.compile.command import COMPILE, LINK, NVCC, Command
 from buildkit.compile.compilers import Compilers
@@ -18,6 +26,8 @@ from buildkit.compile.nvcc.replay import Replay
 from buildkit.observe.facts import CHANGING, Facts, named
 from buildkit.observe.observer import COMPILER, Observation
 from buildkit.project.layout import is_generated, is_in_project, tidy
+
+_APPENDING = ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES")  # gcc adds to the file that they name.
 
 
 class Execution:
@@ -36,29 +46,51 @@ class Execution:
         self.command, self.spelled, self.step, self.configure = command, spelled, step, configure
         self.link_inputs = linking.LinkInputs(command, context.project)
 
-    def run(self, given: list[str | None], expected_peak: int) -> None:
+    def run(self, given: list[str | None], expected_peak: int, real_paths: bool = False) -> None:
         """`given` has the digest of each of the command's inputs."""
         if self.command.kind != COMPILE:
             self.link_inputs.read(given)
         # A plain link needs no flags of ours, and its units name their own compilers.
         only_links = self.command.kind == LINK and not self.command.sources
         compiler = None if only_links else self.compilers.of(self.command)
-        flags = reproducible.flags_for(self.command, self.layout, compiler) if compiler else []
-        documents.discard(self.command.output)
-        seen = self._record(flags, expected_peak)
+
+        def record(real_paths: bool) -> Observation | None:
+            if compiler is None:
+                return self._record([], expected_peak)
+            flags = reproducible.flags_for(self.command, self.layout, compiler, real_paths)
+            return self._record(flags, expected_peak)
+
+        seen = record(real_paths)
+        if seen and compiler and not real_paths and self._header_needs_real_paths(seen):
+            seen = record(True)
         if seen is None:
             return
         self.step.inputs = seen.inputs
-        if not os.path.isfile(self.command.output):
+        products = self._products(seen)
+        if self.step.event.output not in products:
             seen.inputs.sources[f"blind:it did not write {self.step.event.output}"] = ""
             return
+        self.step.depfile = self._depfile_among(products)
+        self.step.is_repeatable = not any(map(self.context.environment.get, _APPENDING))
         self._cross_check(seen)
-        self._add_host_facts(seen)
+        self._add_host_facts(seen, [name for name in products if name != self.step.depfile])
+        precompiled.add_their_sources(self.context.project.store, seen.inputs.sources)
         self._stamp(seen, compiler.version if compiler else "")
-        products = [self.command.output, self.command.depfile]
-        products = [self.layout.name(path) for path in products if os.path.isfile(path)]
-        for name in {*products, *filter(self._is_product, seen.outputs)}:
-            self.step.outputs[name] = self.context.output_digest(name)
+        self.step.outputs = {name: self.context.output_digest(name) for name in products}
+
+    def _own_texts(self, seen: Observation) -> list[str]:
+        return [
+            name
+            for name in named(seen.inputs.sources, "file")
+            if (is_in_project(name) or is_generated(name)) and not name.endswith((".o", ".a"))
+        ]
+
+    def _header_needs_real_paths(self, seen: Observation) -> bool:
+        names = self._own_texts(seen)
+        texts = (self.layout.path(name) for name in names if not precompiled.is_one(name))
+        return any(map(file_macro.may_open_files, texts)) and file_macro.holds_mapped_path(
+            self.command.output, names
+        )
 
     def _record(self, flags: list[str], peak: int) -> Observation | None:
         command, context, event = self.command, self.context, self.step.event
@@ -71,28 +103,57 @@ class Execution:
             if command.kind == LINK and (note := self.link_inputs.note_object(self.configure)):
                 documents.write_bytes(path := f"{recording.scratch}/buildkit-note.o", note)
                 argv += ["-Xlinker", path]
+            if command.family != NVCC and command.sources:
+                argv.append(colours.ALWAYS)
             if may_replay(command, environment):
-                dryrun = context.processes.run([*argv, "--dryrun"], command.cwd, environment)
+                asked = [*command.without_threads(argv), "--dryrun"]
+                dryrun = context.processes.run(asked, command.cwd, environment)
                 if dryrun.status == 0 and (plan := read_plan(dryrun.stderr)):
                     replay = Replay(context, command, plan, environment, peak)
                     ignored += replay.passes.ignored
             if replay:
                 event.conclude(replay.run(event))
             else:
-                with context.budget.taking(peak):
-                    event.conclude(context.processes.run(argv, command.cwd, environment))
+                event.conclude(context.run_pass(argv, command.cwd, environment, peak))
+            self.step.seconds = (time.time_ns() - started) / 1e9
             if not event.succeeded:
                 return None
             seen = context.observer.observe(recording, COMPILER, started, ignored)
         for part in replay.seen if replay else ():
             seen.add(part)
+        if replay and replay.plan.depfile:
+            seen.outputs.append(self.layout.name(command.absolute(replay.plan.depfile)))
         return seen
 
-    def _is_product(self, name: str) -> bool:
-        """Whether a written file belongs to the result, unlike a log that a wrapper keeps."""
-        beside = name.startswith(os.path.splitext(self.step.event.output)[0] + ".")
-        leaf = os.path.basename(name)
-        return beside or any(word.endswith(leaf) for word in self.command.arguments)
+    def _products(self, seen: Observation) -> list[str]:
+        """Every file that the step left, but for a log that a wrapper script keeps."""
+        natures = (
+            self.context.observer.nature(self.layout.path(name), digest)
+            for name, digest in seen.programs.items()
+        )
+        scripts = os.fsdecode(b"".join(script for _, script in natures))
+        used = (value for name, value in self.context.environment.items() if name in scripts)
+        said = "\n".join([scripts, *used])
+
+        def is_log(name: str) -> bool:
+            leaf = os.path.basename(name)
+            is_asked_for = any(word.endswith(leaf) for word in self.command.arguments)
+            return leaf in said and not is_asked_for and name != self.step.event.output
+
+        written = (name for name in set(seen.outputs) if os.path.isfile(self.layout.path(name)))
+        return sorted(name for name in written if not is_log(name))
+
+    def _depfile_among(self, products: list[str]) -> str:
+        """There are many ways to ask for one, so it is known by its content."""
+        if self.command.depfile and (usual := self.layout.name(self.command.depfile)) in products:
+            return usual
+        for name in products if self.command.sources else ():
+            with open(self.layout.path(name), "rb") as file:
+                head = file.read(4096)
+            listed = [] if b"\0" in head else depfiles.prerequisites(os.fsdecode(head))
+            if b": " in head and self.command.sources[0] in map(self.command.absolute, listed[:2]):
+                return name
+        return ""
 
     def _cross_check(self, seen: Observation) -> None:
         """The compiler's own list must hold nothing that the recorder missed."""
@@ -101,10 +162,10 @@ class Execution:
             if self.context.project.digests.file(path) != digest:
                 sources[f"file:{self.layout.name(path)}"] = CHANGING
         listed = list(self.command.sources)
-        precompiled = any(fact.endswith((".gch", ".pch")) for fact in named(sources, "file"))
-        if self.command.kind == COMPILE and os.path.isfile(self.command.depfile):
-            text = os.fsdecode(documents.read_bytes(self.command.depfile))
-            listed += [] if precompiled else depfiles.prerequisites(text)
+        lists_unread = any(map(precompiled.is_one, named(sources, "file")))
+        if self.command.kind == COMPILE and self.step.depfile:
+            text = os.fsdecode(documents.read_bytes(self.layout.path(self.step.depfile)))
+            listed += [] if lists_unread else depfiles.prerequisites(text)
         for word in listed:
             if f"file:{word}" in system:
                 continue
@@ -113,7 +174,7 @@ class Execution:
             if fact not in sources and fact not in system and os.path.isfile(path):
                 sources[f"blind:the recorder did not see it read {fact[5:]}"] = ""
 
-    def _add_host_facts(self, seen: Observation) -> None:
+    def _add_host_facts(self, seen: Observation, products: list[str]) -> None:
         command, now = self.command, self.context.cache.sources_now()
         appended = [
             self.context.environment.get(f"NVCC_{x}_FLAGS", "") for x in ("PREPEND", "APPEND")
@@ -126,22 +187,19 @@ class Execution:
         needed = []
         if "=native" in flags or " native" in flags:
             needed += ["host:cpu", "host:gpu"] if command.family == NVCC else ["host:cpu"]
-        if reproducible.embeds_folder(command, self.layout, flags) or self._names_folder(seen):
+        embeds = reproducible.embeds_folder(command, self.layout, flags)
+        if embeds or self._names_folder(seen, products):
             needed += ["host:folder"]
         seen.inputs.system.update((fact, now.value(fact)) for fact in needed)
 
-    def _names_folder(self, seen: Observation) -> bool:
-        """Whether this folder is spelled out in the command, a text that it read, or its output."""
+    def _names_folder(self, seen: Observation, products: list[str]) -> bool:
+        """Whether this folder is spelled out in the command, a text that it read, or an output."""
         if self.layout.mentioned_in(os.fsencode("\0".join(self.spelled))):
             return True
-        texts = [
-            self.layout.path(name)
-            for name in named(seen.inputs.sources, "file")
-            if (is_in_project(name) or is_generated(name)) and not name.endswith((".o", ".a"))
-        ]
+        texts = list(map(self.layout.path, self._own_texts(seen)))
         texts = [path for path in texts if tidy(path) not in self.command.options_files]
-        folders = [os.fsencode(f) for f in (self.layout.root, self.layout.tree) if f]
-        for path in (*texts, self.command.output):
+        folders = [os.fsencode(f) for f in self.layout.folders if f]
+        for path in (*texts, *map(self.layout.path, products)):
             try:
                 data = elf.load(path)
             except (OSError, elf.FormatError):

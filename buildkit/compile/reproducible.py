@@ -27,16 +27,24 @@ def embeds_folder(command: Command, layout: Layout, all_flags: str) -> bool:
     return unmapped or bool(_EMBEDS_FOLDER.search(all_flags))
 
 
-def flags_for(command: Command, layout: Layout, compiler: Compiler) -> list[str]:
-    """They go before the command's own, so that a project can override them."""
+def flags_for(
+    command: Command, layout: Layout, compiler: Compiler, real_paths: bool = False
+) -> list[str]:
+    """They go before the command's own, so that a project can override them.
+
+    With `real_paths`, `__FILE__` is left as it is.
+    """
     names = [layout.name(path) for path in (*command.sources, command.output)]
     seed = documents.digest_value(names)[:16]
-    maps = [f"-ffile-prefix-map={folder}=." for folder in _mapped_folders(layout)]
+    kind = "debug" if real_paths else "file"
+    maps = [f"-f{kind}-prefix-map={folder}=." for folder in _mapped_folders(layout)]
+    if "-gsplit-dwarf" in " ".join(command.arguments):  # A debugger finds the .dwo by its folder.
+        maps = [] if real_paths else [option.replace("-ffile", "-fmacro", 1) for option in maps]
     if command.family != NVCC:
         return [*maps, f"-frandom-seed={seed}"] if command.kind == COMPILE else maps
     flags = []
     for option in maps:
-        if not _UNQUOTABLE.search(option.removeprefix("-ffile-prefix-map=").removesuffix("=.")):
+        if not _UNQUOTABLE.search(option.partition("=")[2].removesuffix("=.")):
             flags += ["-Xcompiler", f'"{option}"']
     if len(command.sources) > 1:
         return flags

@@ -9,6 +9,7 @@ are in doubt (it was edited meanwhile, or ran a program that we cannot see into)
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -16,13 +17,14 @@ from typing import TYPE_CHECKING
 
 from buildkit.base import documents
 from buildkit.base.processes import Processes
-from buildkit.compile import compilers, events
+from buildkit.compile import colours, compilers, events, file_macro, misses, precompiled
 from buildkit.compile.cache import Step
 from buildkit.compile.command import GCC, LINK, NVCC, Command
-from buildkit.compile.context import StepContext
+from buildkit.compile.context import Executor, StepContext
 from buildkit.compile.events import StepEvent
 from buildkit.observe.facts import Facts, Inputs
 from buildkit.observe.observer import SCRIPT
+from buildkit.observe.recorder import Recording
 from buildkit.project.layout import Layout
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from buildkit.compile.shared import SharedSteps
 
 _KEY_VERSION = 2  # Raise it when the same command and inputs would give other bytes.
+# With these a step leaves files that the first release did not store.
+_WRITES_ELSEWHERE = re.compile(r"-fmodule|keep|save-temps|-fdump|-Wp,-M|-gsplit-dwarf")
 _GUESSED_PEAK = {NVCC: 1 << 30, GCC: 256 << 20}  # For a step with no recorded peak.
 
 
@@ -56,19 +60,29 @@ class Runner(StepContext):
         processes: Processes | None = None,
         jobs: int | None = None,
         shared: SharedSteps | None = None,
+        executor: Executor | None = None,
     ) -> None:
-        super().__init__(project, layout, environment, processes, jobs)
+        super().__init__(project, layout, environment, processes, jobs, executor)
         self.shared = shared
         self.compilers = compilers.Compilers(self)
 
-    def run_script(self, event: StepEvent, role: str = SCRIPT) -> Step:
-        """Runs `event.command`, whatever it is, and observes it. Nothing is stored."""
+    def run_script(
+        self,
+        event: StepEvent,
+        role: str = SCRIPT,
+        around: Callable[[Recording], AbstractContextManager[object]] = nullcontext,
+    ) -> Step:
+        """Runs `event.command`, whatever it is, and observes it. Nothing is stored.
+
+        `around` lasts while the command runs, and may add to the recording's environment.
+        """
         step = Step(event)
         event.started, started = time.time(), time.time_ns()
         with self.recording() as recording:
-            with self.budget.taking(0):
+            with self.budget.taking(0), around(recording):
                 event.conclude(self.processes.run(event.command, event.cwd, recording.environment))
             seen = self.observer.observe(recording, role, started)
+        step.programs = list(seen.programs)
         step.inputs = seen.inputs
         step.outputs = {name: self.output_digest(name) for name in seen.outputs}
         event.ended = time.time()
@@ -83,7 +97,12 @@ class Runner(StepContext):
         step.event.started = time.time()
         spelled = [self.layout.portable(command.cwd), *command.portable(self.layout)]
         given = [self.project.digests.file(path) for path in command.inputs]
-        key = documents.digest_value([_KEY_VERSION, spelled, given, configure])
+        forced = self.environment.get(file_macro.SETTING) == "1"
+        real_paths = forced or any(map(file_macro.may_open_files, command.sources))
+        writes_more = bool(command.sources and _WRITES_ELSEWHERE.search(" ".join(spelled)))
+        unusual = [real_paths, writes_more] if real_paths or writes_more else []
+        key = documents.digest_value([_KEY_VERSION, spelled, given, configure, *unusual])
+        differences: list[str] = []
         depfile = self.layout.name(command.depfile) if command.depfile else ""
 
         def step_read(path: str, digest: str | None) -> bool:
@@ -98,16 +117,26 @@ class Runner(StepContext):
             else:
                 from buildkit.compile.execution import Execution  # A hit needs none of it.
 
-                peak = expected_peak or _GUESSED_PEAK[command.family]
-                Execution(self, self.compilers, command, spelled, step, configure).run(given, peak)
+                read = {source: given[0] or ""} if given else {}
+                last = misses.LastRun(self.cache, step, spelled, read)
+                differences = last.differences(key)
+                peak = expected_peak or last.peak or _GUESSED_PEAK[command.family]
+                execution = Execution(self, self.compilers, command, spelled, step, configure)
+                execution.run(given, peak, real_paths)
+                killed = step.event.outcome == events.KILLED
+                last.replace(2 * peak if killed else step.event.peak_memory)
                 # The key names the given files as they were before we waited for our turn.
                 same = all(map(step_read, command.inputs, given))
-                if step.event.succeeded and not step.inputs.doubts and same:
-                    self.cache.save(key, step, depfile)
+                if step.event.succeeded and not step.inputs.doubts and same and step.is_repeatable:
+                    self.cache.save(key, step, step.depfile)
+        precompiled.note_sources(self.project.store, step)
         if self.shared and step.entry:
             self.shared.offer(step.entry, output)
         # The key holds the text of these, so the stored result need not; the caller's facts do.
         read = {f"file:{self.layout.name(p)}": d for p, d in command.options_files.items()}
         step.inputs = Inputs({**read, **step.inputs.sources}, step.inputs.system)
+        if not colours.are_wanted(command.arguments, self.in_terminal):
+            step.event.stderr = colours.removed(step.event.stderr)
         step.event.ended = time.time()
+        misses.count(self.cache, step, differences)
         return step

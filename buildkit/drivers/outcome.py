@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 
 
 class Outcome:
-    def __init__(self, record: Record, compiled: list[str], reused: int = 0) -> None:
+    def __init__(
+        self, record: Record, compiled: list[str], reused: int = 0, remote_passes: int = 0
+    ) -> None:
         self.record, self.compiled, self.reused = record, compiled, reused
+        self.remote_passes = remote_passes
         self.manifests = [manifest for manifest in record.manifests if manifest["requested"]]
 
     def result(self) -> BuildResult:
@@ -40,12 +43,14 @@ class Outcome:
             "compiled": self.compiled,
             "diagnostics": [],
             "build": self.record.id,
+            "remote_passes": self.remote_passes,
         }
 
     def summary(self) -> str:
         """The build's last line."""
         if self.compiled or self.reused:
             done = f"compiled {len(self.compiled)}, reused {self.reused}"
+            done += f", {self.remote_passes} passes ran remotely" if self.remote_passes else ""
         else:
             done = "up to date"
         remark = self.record.document["remark"]

@@ -33,7 +33,9 @@ _INDENT = " " * len("  cause: ")
 def event_from_json(line: dict[str, Any]) -> StepEvent:
     """The event in one line of BUILDKIT_EVENTS."""
     event = StepEvent("", "", "", [], "")
-    vars(event).update({name: line[name] for name in vars(event) if name != "reasons"})
+    vars(event).update(
+        {name: line[name] for name in vars(event) if name in line.keys() - {"reasons"}}
+    )
     return event
 
 

@@ -16,6 +16,7 @@ from buildkit.base.processes import GuardedProcesses, Processes
 from buildkit.compile import events
 from buildkit.compile.command import COMPILE
 from buildkit.compile.events import StepEvent
+from buildkit.compile.remote import executing
 from buildkit.compile.runner import Runner, sharing
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.configure import Configurer, source_folder
@@ -35,6 +36,7 @@ from buildkit.store.projects import Project, Record
 from buildkit.tools.ninja_graph import Edge, Graph, closure, makers
 
 if TYPE_CHECKING:
+    from buildkit.compile.context import Executor
     from buildkit.compile.shared import SharedSteps
 
 _MOST_ROUNDS = 3
@@ -58,7 +60,9 @@ def build(
             if outcome is None:
                 source_folder(project.root, request)
                 layout = project.layout(request.profile)
-                outcome = Build(project, request, layout, reporter, jobs, shared).run(not tree)
+                with executing(project, reporter.remark) as executor:
+                    work = Build(project, request, layout, reporter, jobs, shared, executor)
+                    outcome = work.run(not tree)
             project.set_last(request, outcome.record)
             if shared:
                 shared.offer_build(outcome.record)
@@ -100,10 +104,12 @@ class Build:
         reporter: Reporter,
         jobs: int | None = None,
         shared: SharedSteps | None = None,
+        executor: Executor | None = None,
     ) -> None:
         assert layout.tree is not None
         self.project, self.request, self.layout, self.reporter = project, request, layout, reporter
         self.jobs, self.shared = jobs or host.usable_cores(), shared
+        self.executor = executor
         self.tree = WorkTree(layout.tree)
         self.environment = dict(os.environ)
         self.events: list[StepEvent] = []
@@ -147,7 +153,8 @@ class Build:
             record = self._rounds()
         units = [event for event in self.events if event.kind == COMPILE]
         compiled = sorted({event.label for event in units if event.outcome == events.RAN})
-        return Outcome(record, compiled, sum(event.outcome == events.HIT for event in units))
+        reused = sum(event.outcome == events.HIT for event in units)
+        return Outcome(record, compiled, reused, sum(len(event.remote) for event in units))
 
     def run_from_nothing(self) -> Record:
         """For a scratch store. The tree is left with no notes, so the next build empties it."""
@@ -160,7 +167,13 @@ class Build:
 
     def _new_runner(self, processes: Processes) -> Runner:
         return Runner(
-            self.project, self.layout, self.environment, processes, self.jobs, self.shared
+            self.project,
+            self.layout,
+            self.environment,
+            processes,
+            self.jobs,
+            self.shared,
+            self.executor,
         )
 
     def _rounds(self) -> Record:

@@ -64,7 +64,8 @@ class Schedule:
         def do(index: int) -> bool:
             return self._early[index].result() if index in self._early else self._do(index)
 
-        _run_ninja(self._runner, self._graph, planned, self._jobs, do)
+        away = self._runner.executor.jobs if self._runner.executor else 0
+        _run_ninja(self._runner, self._graph, planned, self._jobs + away, do)
         for future in self._early.values():
             future.result()  # After a failure, Ninja may have stopped without asking for it.
 
