@@ -9,24 +9,22 @@ from __future__ import annotations
 import os
 
 from buildkit.base import documents
-from buildkit.compile.nvcc.passes import MODULE_ID
-from buildkit.compile.nvcc.plan import CICC, FRONT_END, Pass, Plan
+from buildkit.compile.nvcc.passes import MODULE_ID, PassRunner
+from buildkit.compile.nvcc.plan import CICC, FRONT_END, Pass
 from buildkit.store import units
-from buildkit.store.store import Store
 
 
 class ModuleIdGuess:
-    def __init__(self, store: Store, plan: Plan, cwd: str) -> None:
-        self._store, self._cwd = store, cwd
+    def __init__(self, passes: PassRunner) -> None:
+        self._store, self._cwd, plan = passes.store, passes.cwd, passes.plan
         self._maker = next((i for i, each in enumerate(plan.passes) if each.kind == FRONT_END), 0)
         maker = plan.passes[self._maker]
         self._name = maker.value(MODULE_ID) if "--gen_module_id_file" in maker.words else ""
-        self._key = documents.digest_value(["module id", maker.line, cwd])
-        known = next(units.candidates(store, self._key), None) if self._name else None
+        self._key = documents.digest_value(["module id", *map(passes.portable, maker.words)])
+        known = next(units.candidates(self._store, self._key), None) if self._name else None
         self._guess = bytes.fromhex(known[1]["id"]) if known else None
         if self._guess:
-            plan.temporaries.append(self._name + ".guess")
-            documents.write_bytes(os.path.join(cwd, plan.temporaries[-1]), self._guess)
+            documents.write_bytes(passes.add_temporary(self._name + ".guess"), self._guess)
 
     def early_form(self, each: Pass) -> Pass | None:
         """`each` with the guess in place of the id, if it is a pass that can start early."""

@@ -8,6 +8,7 @@ those facts become the unit's own.
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -26,6 +27,7 @@ from buildkit.store.store import mark_used
 STUB, MODULE_ID, DEVICE_TEXT = "--stub_file_name", "--module_id_file_name", "--gen_device_file_name"
 _WRITTEN = ("-o", "-olto", STUB)
 _WRITTEN_BUT_UNUSED = ("--gen_c_file_name", DEVICE_TEXT)
+_PATH_IN_WORD = re.compile(r"(-f\w+-prefix-map=)(.*)(=[^=]*)|(-I|)(.*)()", re.DOTALL)
 
 
 @dataclass
@@ -33,6 +35,11 @@ class Result:
     finished: Finished
     seen: Observation = field(default_factory=Observation)
     stored: bool = False  # It came from the store.
+
+    @property
+    def can_be_stored(self) -> bool:
+        """A pass that writes more than we know of could not be brought back whole."""
+        return not (self.finished.status or self.seen.inputs.doubts or self.seen.outputs)
 
 
 class PassRunner:
@@ -46,18 +53,33 @@ class PassRunner:
     def path(self, name: str) -> str:
         return os.path.join(self.cwd, name)
 
+    def add_temporary(self, name: str) -> str:
+        """Returns its path."""
+        self.plan.temporaries.append(name)
+        self.ignored.append(self.context.layout.name(self.path(name)))
+        return self.path(name)
+
+    def portable(self, word: str) -> str:
+        """A word of a pass, with the folder of the path that it gives replaced by a name."""
+        found = _PATH_IN_WORD.fullmatch(word)
+        assert found is not None
+        option, path, rest = (part for part in found.groups() if part is not None)
+        return option + self.context.layout.portable(path) + rest
+
     def shell(self, line: str, environment: dict[str, str]) -> Finished:
         # nvcc extends the loader's and the shell's search paths for its tools.
         with self.context.budget.taking(self.expected_peak):
             argv = ["/bin/sh", "-c", line]
             return self.context.processes.run(argv, self.cwd, environment | self.plan.variables)
 
-    def observed(self, line: str, recording: Recording | None = None) -> Result:
+    def observed(self, line: str, recording: Recording | None = None, output: str = "") -> Result:
+        """`output` is a file that the pass is known to leave, beside temporary ones."""
+        ignored = [*self.ignored, self.context.layout.name(output)] if output else self.ignored
         started = time.time_ns()
         with nullcontext(recording) if recording else self.context.recording() as used:
             finished = self.shell(line, used.environment)
-            seen = self.context.observer.observe(used, COMPILER, started, self.ignored)
-        seen.outputs = [name for name in seen.outputs if name not in self.ignored]
+            seen = self.context.observer.observe(used, COMPILER, started, ignored)
+        seen.outputs = [name for name in seen.outputs if name not in ignored]
         return Result(finished, seen)
 
     def outputs(self, each: Pass) -> dict[str, str]:
@@ -106,22 +128,25 @@ class PassRunner:
         return next(filter(None, restored), None)
 
     def save(self, key: str, result: Result, files: dict[str, str]) -> None:
-        # A pass that writes more than we know of could not be brought back whole.
-        if result.finished.status or result.seen.inputs.doubts or result.seen.outputs:
+        if not result.can_be_stored:
             return
-        outputs = {}
+        digests = {}
         for option, name in files.items():
             digest = self.context.project.digests.file(self.path(name))
             if digest is None or not self.store.put_file(self.path(name), digest):
                 return
-            outputs[option] = {"digest": digest}
+            digests[option] = digest
+        self.add(key, result, digests)
+
+    def add(self, key: str, result: Result, digests: dict[str, str], **more: object) -> None:
+        """`digests` names a blob in the store for each output."""
         entry = {
             "sources": result.seen.inputs.sources,
             "system": self.store.put_table(result.seen.inputs.system),
             "programs": result.seen.programs,
-            "outputs": outputs,
+            "outputs": {option: {"digest": digest} for option, digest in digests.items()},
             "stdout": result.finished.stdout,
             "stderr": result.finished.stderr,
             "peak": result.finished.peak,
         }
-        units.add(self.store, key, entry)
+        units.add(self.store, key, entry | more)

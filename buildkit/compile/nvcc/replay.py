@@ -15,7 +15,8 @@ from buildkit.compile.context import StepContext
 from buildkit.compile.events import StepEvent
 from buildkit.compile.nvcc.module_id import ModuleIdGuess
 from buildkit.compile.nvcc.passes import PassRunner, Result
-from buildkit.compile.nvcc.plan import CICC, FRONT_END, PREPROCESS, PTXAS, Pass, Plan
+from buildkit.compile.nvcc.plan import CICC, FRONT_END, HOST, PREPROCESS, PTXAS, Pass, Plan
+from buildkit.compile.nvcc.same_host import SameHost
 from buildkit.compile.nvcc.same_kernels import SameKernels
 from buildkit.observe.observer import Observation
 
@@ -35,8 +36,8 @@ class Replay:
         peak: int,
     ) -> None:
         self.command, self.plan, self.environment = command, plan, environment
-        self._guess = ModuleIdGuess(context.project.store, plan, command.cwd)
         self.passes = PassRunner(context, plan, command.cwd, peak)
+        self._guess = ModuleIdGuess(self.passes)
         self.seen: list[Observation] = []  # Of the passes that were recorded apart.
         self._futures: list[Future[Result | None]] = []
         self._front_end_seconds = float("inf")
@@ -90,6 +91,8 @@ class Replay:
         return total
 
     def _run(self, each: Pass) -> Result:
+        if each.kind == HOST:
+            return SameHost(self.passes, each).run()
         if each.kind not in (CICC, PTXAS):
             finished = self.passes.shell(each.line, self.environment)
             if each.kind == FRONT_END:
