@@ -28,7 +28,8 @@ find_path(BUILDKIT_HEADERS buildkit_fingerprint.h REQUIRED NO_DEFAULT_PATH
   PATHS ${PROJECT_SOURCE_DIR}/../buildkit/include ${PROJECT_SOURCE_DIR}/../../buildkit/include)
 
 add_library(groth16_objects OBJECT
-  api/kernels.cpp api/library.cpp api/proving.cpp api/rapidsnark.cpp api/tools.cpp api/verifying.cpp
+  api/kernels.cpp api/library.cpp api/proving.cpp api/rapidsnark.cpp api/rapidsnark_verifier.cpp
+  api/tools.cpp api/verifying.cpp
   formats/bellman_key.cpp formats/compressed_proof.cpp formats/container.cpp formats/r1cs.cpp
   formats/reader.cpp formats/wtns.cpp formats/zkey.cpp
   gpu/devices.cpp

@@ -1,7 +1,6 @@
 // rapidsnark's C interface, over our prover.
-#include <cstdio>
-
 #include "api/boundary.hpp"
+#include "api/rapidsnark_error.hpp"
 #include "formats/wtns.hpp"
 #include "groth16/prover.hpp"
 #include "rapidsnark/prover.h"
@@ -53,11 +52,7 @@ template <class Work>
 int reported(char* error, groth16_size error_size, const Work& work) {
   int code = PROVER_ERROR;
   if (guarded([&] { work(code); }) == G16_OK) return PROVER_OK;
-  const g16_error& last = *g16_last_error();
-  if (error != nullptr) {
-    std::snprintf(error, error_size, "%s%s%s; %s", last.subject, *last.subject ? ": " : "",
-                  last.cause, last.fix);
-  }
+  write_last_error(error, error_size);
   return code;
 }
 
