@@ -5,13 +5,18 @@ argument to disk, so a witness travels encrypted. Its one-time key is a small ar
 keeps in the task's description and out of the object store.
 """
 
+import hashlib
 import logging
 import os
 import socket
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from prover import _native, _witness
-from prover._errors import FaultError, ProverError, UnavailableError, require_extra
+from prover import _core_dumps, _input_files, _native, _witness
+from prover._circom import inputs
+from prover._circom.generator import Generator
+from prover._errors import DeviceLostError, FaultError, ProverError, UnavailableError, require_extra
 from prover._native import StrPath
 from prover._pipeline import LANES_PER_KEY
 from prover._proof import Proof
@@ -24,6 +29,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes  # 
 
 _RETRIES = 3  # Of a job whose worker dies; so one job cannot go on killing workers.
 _PIECE_BYTES = 1 << 26
+_MAX_JOBS = 32  # At once on a worker; the caller decides how many it sends.
 
 
 def _apply_keystream(secret: bytes, parts: dict[str, Any]) -> dict[str, bytearray]:
@@ -42,6 +48,7 @@ class _Actor:
 
     def __init__(self, index: int, expected: str, path: str, options: dict[str, Any]) -> None:
         self._key: ProvingKey | ProverError
+        _core_dumps.forbid()
         name = f"worker {index} on {socket.gethostname()}"
         try:
             if _native.fingerprint() != expected:
@@ -56,14 +63,57 @@ class _Actor:
             return self._key
         return {**self._key.info(), "host": socket.gethostname(), "pid": os.getpid()}
 
-    def prove(self, secret: bytes, sealed: dict[str, bytearray]) -> Proof | ProverError:
+    def producers(self, generator: str, digest: bytes) -> int | ProverError:
+        """How many witnesses it would make at once; 0 if it lacks this very generator."""
+        if isinstance(self._key, ProverError):
+            return self._key
+        with suppress(ProverError):
+            if _digest(generator) == digest:
+                return self._key._generator(generator).at_once()
+        return 0
+
+    def prove(
+        self, secret: bytes, sealed: dict[str, bytearray], generator: str | None
+    ) -> Proof | ProverError:
         if isinstance(self._key, ProverError):
             return self._key
         parts = {name: memoryview(part) for name, part in _apply_keystream(secret, sealed).items()}
         try:
-            return self._key.prove(_witness.from_parts(parts))
+            given = parts["inputs"] if generator else _witness.from_parts(parts)
+            return self._key.prove(given, generator=generator)
+        except DeviceLostError:
+            os._exit(1)  # Ray starts a new process, and sends it our jobs.
         except ProverError as error:
             return error
+
+
+def _digest(path: str) -> bytes:
+    with _input_files.reading(path), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """Named inputs on their way to a worker's generator."""
+
+    name: str
+    json: bytes = field(repr=False)
+    generator: str
+
+
+class _WorkersGenerator:
+    """What `prove_many` sees in place of a generator, when every worker has its file."""
+
+    def __init__(self, path: str, producers: int) -> None:
+        self._path = path
+        self.copies_of_keys = min(1 + -(-producers // LANES_PER_KEY), _MAX_JOBS // LANES_PER_KEY)
+
+    def __call__(self, given: Any) -> _Inputs:
+        given = given() if callable(given) else given
+        return _Inputs(inputs.name_of(given), inputs.to_json(inputs.read(given)), self._path)
+
+    def at_once(self) -> int:
+        return 1
 
 
 def _fetch(reference: Any, timeout: float | None = None) -> Any:
@@ -81,12 +131,17 @@ def _fetch(reference: Any, timeout: float | None = None) -> Any:
 
 
 class _Job:
-    def __init__(self, reference: Any) -> None:
-        self._reference = reference
+    def __init__(self, reference: Any, name: str, witness_ms: float | None) -> None:
+        self._reference, self._name, self._witness_ms = reference, name, witness_ms
 
     def finish(self) -> Proof:
-        proof: Proof = _fetch(self._reference)
-        return proof
+        try:
+            proof: Proof = _fetch(self._reference)
+        except ProverError as error:
+            if error.subject not in _witness.UNNAMED:
+                raise
+            raise type(error)(self._name, error.cause, error.fix) from None
+        return replace(proof, timings=_witness.timed(proof.timings, self._witness_ms))
 
 
 class _Worker:
@@ -96,9 +151,16 @@ class _Worker:
         self.actor = actor
 
     def start(self, witness: Any) -> _Job:
-        secret, parts = os.urandom(32), _witness.host_parts(witness)
-        sealed = _apply_keystream(secret, {name: part.view() for name, part in parts.items()})
-        return _Job(self.actor.prove.remote(secret, sealed))
+        parts: dict[str, Any]
+        if isinstance(witness, _Inputs):
+            parts, name, generator = {"inputs": witness.json}, witness.name, witness.generator
+        else:
+            held = _witness.host_parts(witness)
+            parts = {part: memory.view() for part, memory in held.items()}
+            name, generator = _witness.name_of(witness), None
+        secret = os.urandom(32)
+        reference = self.actor.prove.remote(secret, _apply_keystream(secret, parts), generator)
+        return _Job(reference, name, witness.ms if isinstance(witness, _witness.Made) else None)
 
 
 class Cluster:
@@ -136,7 +198,7 @@ class Cluster:
             num_gpus=min(gpus, 1),
             num_cpus=1,
             scheduling_strategy="SPREAD",
-            max_concurrency=LANES_PER_KEY,
+            max_concurrency=_MAX_JOBS,
             max_restarts=-1,
             max_task_retries=_RETRIES,
         )
@@ -154,6 +216,16 @@ class Cluster:
     def info(self) -> list[dict[str, Any]]:
         """Each worker's `ProvingKey.info()`, with its `host` and `pid`."""
         return [_fetch(worker.actor.describe.remote(), self._timeout) for worker in self._workers]
+
+    def _generator(self, path: StrPath) -> Generator | _WorkersGenerator:
+        """The workers run it if they all have it under the same name; else this process does."""
+        full = os.path.abspath(path)
+        if os.path.isfile(full):
+            digest = _digest(full)
+            asked = [worker.actor.producers.remote(full, digest) for worker in self._workers]
+            if producers := min(_fetch(each, self._timeout) for each in asked):
+                return _WorkersGenerator(full, producers)
+        return Generator(path, self.info()[0])
 
     def close(self) -> None:
         """Ends the workers, and with them any jobs in flight."""

@@ -20,10 +20,19 @@ class Curve:
     snarkjs_name: str
     code: int
     coordinate_bytes: int
+    order: int  # Of its groups: the prime of a circuit's field.
 
 
-BN254 = Curve("bn254", "bn128", 1, 32)
-BLS12_381 = Curve("bls12-381", "bls12381", 2, 48)
+BN254 = Curve(
+    "bn254", "bn128", 1, 32, 0x30644E72E131A029B85045B68181585D2833E84879B9709143E1F593F0000001
+)
+BLS12_381 = Curve(
+    "bls12-381",
+    "bls12381",
+    2,
+    48,
+    0x73EDA753299D7D483339D80809A1D80553BDA402FFFE5BFEFFFFFFFF00000001,
+)
 BY_CODE = {curve.code: curve for curve in (BN254, BLS12_381)}
 _BY_SPELLING = {"bn254": BN254, "bn128": BN254, "altbn128": BN254, "bls12381": BLS12_381}
 

@@ -12,7 +12,7 @@ class HostPool:
     """`count` buffers of `size` bytes: pinned where there is a GPU, else ordinary."""
 
     def __init__(self, count: int, size: int) -> None:
-        self._buffer_type = ctypes.c_uint8 * bounded("size", size, 1, bits=63)
+        self._size = bounded("size", size, 1, bits=63)
         # A finalizer may run inside any other call, and only this queue allows for that.
         self._free: queue.SimpleQueue[Handle] = queue.SimpleQueue()
         for _ in range(bounded("count", count, 1)):
@@ -29,6 +29,25 @@ class HostPool:
             cause = f"no buffer came back within {timeout} s"
             fix = "drop the references to earlier buffers, or make the pool larger"
             raise OutOfMemoryError("the host pool", cause, fix) from None
-        buffer = self._buffer_type.from_address(memory.address)
-        weakref.finalize(buffer, self._free.put, memory).atexit = False
-        return memoryview(buffer).cast("B")
+        return _lent(memory, self._size, self._free)
+
+
+class WitnessBuffers:
+    """A pool for one key's generated witnesses, which grows to as many as are in use at once."""
+
+    def __init__(self) -> None:
+        self._free: dict[int, queue.SimpleQueue[Handle]] = {}
+
+    def take(self, size: int) -> memoryview:
+        free = self._free.setdefault(size, queue.SimpleQueue())
+        try:
+            memory = free.get_nowait()
+        except queue.Empty:
+            memory = Handle("host_alloc", "host_free", size, subject="the witness")
+        return _lent(memory, size, free)
+
+
+def _lent(memory: Handle, size: int, home: queue.SimpleQueue[Handle]) -> memoryview:
+    buffer = (ctypes.c_uint8 * size).from_address(memory.address)
+    weakref.finalize(buffer, home.put, memory).atexit = False
+    return memoryview(buffer).cast("B")

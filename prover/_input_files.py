@@ -13,10 +13,24 @@ from prover._native import StrPath, c_path
 
 HEAD_BYTES = 1024
 MAX_READ_BYTES = 1 << 30
+PASTED = "an argument"  # Stands for JSON that was given in place of a path, since it may be secret.
+
+# A file's real path, inode, size and change time: a replaced file has another version.
+Version = tuple[str, int, int, int]
 
 _CONTAINERS = {b"zkey": "a proving key", b"wtns": "a witness", b"r1cs": "a constraint system"}
 # A JSON witness in the place of one of these is refused unread, since it may be large.
 _NEVER_A_LIST = ("a proving key", "a verification key", "a proof")
+# How each kind begins. A pipe that begins otherwise is refused, since it may never end.
+_OPENINGS = {
+    "a circuit's inputs": r'\{\s*["}]|\[',
+    "a witness": r'wtns|\x01\0{31}|\[\s*["0-9\]]|\{\s*["}]',
+    "a verification key": r'\{\s*["}]',
+    "a proof": r'[\[{]\s*["{}\]]|[^\0-\x7f]',
+    "the public values": r'\[\s*["0-9\[\]]|null|\{\s*["}]',
+    "a witness generator": r"\0asm",
+    "PEM": r"(?s).*-----BEGIN|#",
+}
 
 
 @contextmanager
@@ -24,8 +38,26 @@ def reading(path: StrPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        name = os.fsdecode(path)
+        if re.match(r'\s*(\{\s*["\']|\[.*,)', name, re.DOTALL):
+            cause = "it is JSON text, where a file's name is wanted"
+            raise BadInputError(PASTED, cause, "put it in a file, or pipe it in") from None
         cause = f"it cannot be read: {error.strerror}"
-        raise BadInputError(os.fspath(path), cause, "check the path") from None
+        raise BadInputError(name[:4096], cause, "check the path") from None
+
+
+def version(path: StrPath) -> Version:
+    with reading(path):
+        status = os.stat(c_path(path))
+    return os.fsdecode(os.path.realpath(path)), status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def versions(*paths: StrPath | None) -> tuple[Version, ...]:
+    """Changes whenever one of these files does; empty if one cannot be read."""
+    try:
+        return tuple(version(path) for path in paths if path is not None)
+    except BadInputError:
+        return ()
 
 
 def peek(path: StrPath) -> bytes | None:
@@ -50,9 +82,15 @@ def read(path: StrPath, wanted: str) -> bytes:
     with reading(path), open(c_path(path), "rb") as file:
         chunks = [file.read(HEAD_BYTES)]
         _refuse_known_mistakes(chunks[0], subject, wanted)
-        size = os.fstat(file.fileno()).st_size
-        while max(size, len(chunks) - 1 << 20) <= MAX_READ_BYTES:
-            chunks.append(file.read(1 << 20))
+        if len(chunks[0]) < HEAD_BYTES:
+            return chunks[0]
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            _refuse_wrong_opening(chunks[0], subject, wanted)
+        size, total = status.st_size, HEAD_BYTES
+        while max(size, total) <= MAX_READ_BYTES:
+            chunks.append(file.read(min(size or MAX_READ_BYTES, 1 << 20)))
+            total += len(chunks[-1])
             if not chunks[-1]:
                 return b"".join(chunks)
     cause = f"it is over {MAX_READ_BYTES >> 30} GiB, the limit for JSON and for pipes"
@@ -80,6 +118,15 @@ def is_json(head: bytes) -> bool:
     """
     text = _as_text(head[:HEAD_BYTES])
     return re.match(r'[\[{]\s*["\[\]{}0-9-]|[ -~\t\r\n]+\Z', text) is not None
+
+
+def _refuse_wrong_opening(head: bytes, subject: str, wanted: str) -> None:
+    opening = _OPENINGS.get(wanted, "")
+    if not any(re.match(opening, text) for text in (head.decode("latin-1"), _as_text(head))):
+        cause = f"it does not begin as {wanted} would"
+        raise BadInputError(
+            subject, cause, "check what is piped in, and the order of the arguments"
+        )
 
 
 def _refuse_known_mistakes(head: bytes, subject: str, wanted: str) -> None:

@@ -27,12 +27,13 @@ def _is_too_deep(text: str) -> bool:
 def parse(data: bytes, subject: str) -> Any:
     """Numbers stay text until `number` reads them, so that none is rounded on the way."""
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode(json.detect_encoding(data)).rstrip("\0 \t\r\n")  # rapidsnark pads.
         if not _is_too_deep(text):
             return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
         cause = f"its JSON is nested more than {MAX_JSON_DEPTH} deep"
     except json.JSONDecodeError as error:
-        cause = f"it is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})"
+        what = "a NUL byte" if text.startswith("\0", error.pos) else error.msg
+        cause = f"it is not valid JSON: {what} (line {error.lineno}, column {error.colno})"
     except UnicodeDecodeError:
         cause = "it is not JSON text"
     raise BadInputError(subject, cause, "check that the file is whole, and the right one")

@@ -6,13 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from prover import _input_files
-from prover._errors import BadInputError, OutOfMemoryError
-from prover._native import StrPath, bounded, c_path
+from prover._errors import OutOfMemoryError
+from prover._input_files import Version, version, versions
+from prover._native import StrPath, bounded
 from prover._proving_key import ProvingKey
-
-# A file's real path, inode, size and change time: a replaced key is another key.
-_Version = tuple[str, int, int, int]
 
 
 @dataclass
@@ -35,7 +32,7 @@ class KeyManager:
     ) -> None:
         self._budget = bounded("budget", budget, 1, bits=64)
         self._backend, self._device, self._expected_proofs = backend, device, expected_proofs
-        self._residents: dict[tuple[_Version, ...], _Resident] = {}  # Least recently used first.
+        self._residents: dict[tuple[Version, ...], _Resident] = {}  # Least recently used first.
         self._changed = threading.Condition()
         self._loading = False  # One load at a time, so that the room made for it stays free.
 
@@ -52,26 +49,26 @@ class KeyManager:
             with self._changed:
                 resident.users.pop(_position(resident.users))
                 self._changed.notify_all()
-            self._drop_replaced()
+            self._drop_replaced(only=resident)
 
     def resident(self) -> list[tuple[str, int]]:
         """Each loaded key's path and bytes, the least recently used first."""
         with self._changed:
             return [(each.key.path, each.size) for each in self._residents.values()]
 
-    def _drop_replaced(self) -> None:
+    def _drop_replaced(self, only: _Resident | None = None) -> None:
         """Frees idle keys whose files have changed or gone, since no one can ask for them again."""
         with self._changed:
-            idle = [name for name, each in self._residents.items() if not each.users]
-        for name in idle:
-            if name != versions(*(version[0] for version in name)):
+            idle = [(name, each) for name, each in self._residents.items() if not each.users]
+        for name in (name for name, each in idle if only is None or each is only):
+            if name != versions(*(each[0] for each in name)):
                 with self._changed:
                     if name in self._residents and not self._residents[name].users:
                         self._residents.pop(name).key.close()
                         self._changed.notify_all()
 
     def _acquire(self, path: StrPath, r1cs: StrPath | None) -> _Resident:
-        name = tuple(_version(file) for file in (path, r1cs) if file is not None)
+        name = tuple(version(file) for file in (path, r1cs) if file is not None)
         if name not in self._residents:
             self._drop_replaced()
         file_size = name[0][2]
@@ -96,7 +93,7 @@ class KeyManager:
                 return resident
             wanted = room + 1  # The file's size was too low a guess: evict one more.
 
-    def _lend(self, name: tuple[_Version, ...], resident: _Resident) -> _Resident:
+    def _lend(self, name: tuple[Version, ...], resident: _Resident) -> _Resident:
         self._residents[name] = resident
         resident.users.append(threading.get_ident())
         return resident
@@ -149,17 +146,3 @@ class KeyManager:
 def _position(users: list[int]) -> int:
     """A `with` block inside a generator can end on another thread than it began on."""
     return users.index(threading.get_ident()) if threading.get_ident() in users else 0
-
-
-def versions(*paths: StrPath | None) -> tuple[_Version, ...]:
-    """Changes whenever one of these files does; empty if one cannot be read."""
-    try:
-        return tuple(_version(path) for path in paths if path is not None)
-    except BadInputError:
-        return ()
-
-
-def _version(path: StrPath) -> _Version:
-    with _input_files.reading(path):
-        status = os.stat(c_path(path))
-    return os.path.realpath(path), status.st_ino, status.st_size, status.st_ctime_ns

@@ -3,8 +3,11 @@
 import ctypes
 import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from prover._errors import FaultError
+from prover._errors import FaultError, ProverError
 
 _CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
 _ADD_SEALS, _GET_SEALS = 1033, 1034
@@ -19,6 +22,26 @@ def create(name: str) -> int:
         cause = f"it cannot be made: {os.strerror(ctypes.get_errno())}"
         raise FaultError("a file in memory", cause, "check the limit on open files (ulimit -n)")
     return descriptor
+
+
+@contextmanager
+def as_path(file: object, subject: str) -> Iterator[Any]:
+    """A path as it is; for a file's contents, a path that holds them during the block."""
+    if not isinstance(file, bytearray | memoryview) and not (
+        isinstance(file, bytes) and b"\0" in file
+    ):
+        yield file
+        return
+    with open(create("contents"), "wb") as copy:
+        copy.write(file)
+        copy.flush()
+        path = f"/proc/self/fd/{copy.fileno()}"
+        try:
+            yield path
+        except ProverError as error:
+            if error.subject != path:
+                raise
+            raise type(error)(subject, error.cause, error.fix) from None
 
 
 def forbid_shrinking(descriptor: int) -> None:

@@ -69,7 +69,8 @@ def bounded(name: str, value: int, low: int, bits: int = 32) -> int:
 def c_path(path: StrPath) -> bytes:
     encoded = os.fsencode(path)
     if b"\0" in encoded:
-        raise BadInputError(repr(path), "a path cannot hold a NUL character", "remove it")
+        fix = "give the file's name, not its contents"
+        raise BadInputError(f"{path!r:.40}", "a path cannot hold a NUL character", fix)
     return encoded
 
 

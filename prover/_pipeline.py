@@ -9,13 +9,14 @@ otherwise an early producer could wait for a pool buffer that a later one holds.
 import queue
 import threading
 import traceback
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from prover import _arrays
 from prover._errors import BadInputError
-from prover._native import bounded
+from prover._native import StrPath, bounded
 from prover._proof import Proof
 from prover._proving_key import ProvingKey
 
@@ -29,21 +30,29 @@ def prove_many(
     key: "ProvingKey | Sequence[ProvingKey] | Cluster",
     witnesses: Iterable[Any],
     *,
-    producers: int = 1,
+    generator: StrPath | None = None,
+    producers: int | None = None,
     queue_size: int = 1,
 ) -> Generator[Proof | Exception, None, None]:
     """Yields, in order, each item's verified proof or the exception that it alone raised.
 
     key: one key, its copies from `ProvingKey.load_all`, or a `Cluster`.
     witnesses: anything that `prove` takes, or functions of no arguments that return it.
-    producers: how many of those functions may run at once.
+    generator: circom's .wasm or native program, which makes witnesses from named inputs.
+    producers: how many of those functions, or generators, may run at once. By default one
+        function, or a generator on each core.
     queue_size: items that may wait, beyond the producers' and two for each key.
     """
     keys = list(key) if isinstance(key, Sequence) else getattr(key, "_workers", [key])
     if not keys or not all(hasattr(each, "start") for each in keys):
         raise BadInputError("key", "it is not a loaded key", "use ProvingKey.load or load_all")
-    if isinstance(witnesses, str | bytes):
+    if isinstance(witnesses, str | bytes | Mapping):
         raise BadInputError("witnesses", "it is one witness, not several", "put it in a list")
+    if generator is not None:
+        make = (keys[0] if isinstance(key, Sequence) else key)._generator(generator)
+        producers = make.at_once() if producers is None else producers
+        keys, witnesses = keys * make.copies_of_keys, (partial(make, each) for each in witnesses)
+    producers = 1 if producers is None else producers
     if isinstance(witnesses, list | tuple):
         witnesses = [_after_current_stream(each) for each in witnesses]
     pipeline = _Pipeline(

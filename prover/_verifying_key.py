@@ -2,15 +2,17 @@
 
 import ctypes
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from prover import _abi, _curves, _input_files, _json_input, _native, _proof
+from prover import _abi, _curves, _input_files, _json_input, _memory_file, _native, _proof
 from prover._errors import BadInputError, RejectedError
 from prover._native import Handle, StrPath
 from prover._proof import Proof
 
 _WANTED = "a verification key"
+_UNNAMED = "the verification key"
 _POINTS = {"alpha": 1, "beta": 2, "gamma": 2, "delta": 2}
 
 
@@ -24,18 +26,20 @@ class VerifyingKey:
         self.public_count: int = self._points.ic_count - 1
 
     @staticmethod
-    def load(path: StrPath) -> "VerifyingKey":
-        """Reads verification_key.json, a .zkey, or bellman's .vk or .params."""
-        subject = os.fspath(path)
-        head = _input_files.peek(path)
-        if head is None or _input_files.is_json(head):
-            return _from_json(_json_input.load(path, _WANTED), subject)
-        return VerifyingKey(Handle("vk_open", "vk_free", _native.c_path(path), subject=subject))
+    def load(path: StrPath | bytes) -> "VerifyingKey":
+        """Reads verification_key.json, a .zkey, or bellman's .vk or .params: a path, or bytes."""
+        if isinstance(path, bytes) and re.match(rb'\s*\{\s*"', path):
+            return _from_json(_json_input.parse(path, _UNNAMED), _UNNAMED)
+        with _memory_file.as_path(path, _UNNAMED) as file:
+            subject, head = os.fsdecode(file), _input_files.peek(file)
+            if head is None or _input_files.is_json(head):
+                return _from_json(_json_input.load(file, _WANTED), subject)
+            return VerifyingKey(Handle("vk_open", "vk_free", _native.c_path(file), subject=subject))
 
     @staticmethod
     def from_json(document: Mapping[str, Any]) -> "VerifyingKey":
         """From the parsed contents of snarkjs's verification_key.json."""
-        return _from_json(document, "the verification key")
+        return _from_json(document, _UNNAMED)
 
     def verify(self, proof: Proof, public: Iterable[int | str] | None = None) -> bool:
         """Whether the proof is valid for `public`, by default the values that it carries."""

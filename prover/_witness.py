@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from prover import _abi, _arrays, _assignment, _curves, _input_files, _json_input
@@ -10,6 +10,7 @@ from prover._errors import BadInputError
 from prover._native import Handle, c_path, call
 
 _WANTED = "a witness"
+UNNAMED = ("the witness", "the inputs")  # The subjects of errors about values that are in no file.
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,25 @@ class _Parsed:
     scalars: _arrays.Borrowed
 
 
+@dataclass(frozen=True)
+class Made:
+    """A generator's witness."""
+
+    name: str  # Of its inputs.
+    wtns: memoryview = field(repr=False)
+    generator: str
+    ms: float
+
+
+def timed(timings: Mapping[str, float], witness_ms: float | None) -> dict[str, float]:
+    """A proof's timings, with the time that its witness took."""
+    if witness_ms is None:
+        return dict(timings)
+    return {"witness": witness_ms, **timings, "total": timings["total"] + witness_ms}
+
+
 def name_of(witness: Any) -> str:
-    if isinstance(witness, _Parsed):
+    if isinstance(witness, _Parsed | Made):
         return witness.name
     return os.fspath(witness) if isinstance(witness, str | os.PathLike) else "the witness"
 
@@ -54,6 +72,15 @@ def start(key: Handle, wires: int, witness: Any, blinding: _abi.TestBlinding | N
     if isinstance(witness, _assignment.Assignment):
         held = _assignment.borrow(witness)
         return begin("start_assignment", _assignment.to_struct(held))
+    if isinstance(witness, Made):
+        memory = _in_memory(witness, subject)
+        try:
+            return begin("start_wtns", memory.address, memory.size)
+        except BadInputError as error:
+            if error.subject not in (subject, *UNNAMED):
+                raise
+            fix = "use a generator and a key from the same run of circom"
+            raise BadInputError(witness.generator, error.cause, fix) from None
     if _is_binary_file(witness):
         return begin("start_wtns_file", c_path(witness))
     memory = _in_memory(witness, subject)
@@ -105,6 +132,8 @@ def _head(memory: _arrays.Borrowed) -> bytes:
 def _in_memory(witness: Any, subject: str) -> _arrays.Borrowed:
     if isinstance(witness, _Parsed):
         return witness.scalars
+    if isinstance(witness, Made):
+        return _arrays.borrow(witness.wtns, subject)
     if isinstance(witness, str | os.PathLike):
         witness = _input_files.read(witness, _WANTED)
         if _input_files.is_json(witness):  # Here, where its bytes can be let go at once.
@@ -118,10 +147,13 @@ def _in_memory(witness: Any, subject: str) -> _arrays.Borrowed:
 
 
 def _pack_values(values: Any, subject: str) -> bytes:
-    if isinstance(values, dict) and _json_input.describe(values) == "an object of named inputs":
+    if (
+        isinstance(values, Mapping)
+        and _json_input.describe(dict(values)) == "an object of named inputs"
+    ):
         raise BadInputError(
             subject,
             "it holds a circuit's named inputs, not the value of every wire",
-            "run circom's witness program on it, as `prover prove --generator` does",
+            "name circom's witness program: --generator circuit.wasm, or generator= in Python",
         )
     return _curves.pack(_json_input.numbers(values, subject, _WANTED))

@@ -12,12 +12,13 @@ from typing import Any, Self
 import grpc
 
 from prover import _input_files, _witness
-from prover._arrays import Borrowed
+from prover._arrays import Borrowed, borrow
+from prover._circom import inputs
 from prover._daemon import protocol
 from prover._daemon.protocol import Address, messages
 from prover._daemon.shared_memory import SharedBuffer
 from prover._errors import BadInputError, UnavailableError
-from prover._native import StrPath
+from prover._native import StrPath, c_path
 from prover._proof import Proof
 
 _CHUNK_BYTES = 1 << 20
@@ -116,20 +117,26 @@ class Client:
         witness: Any,
         *,
         r1cs: StrPath | None = None,
+        generator: StrPath | None = None,
         priority: int = 0,
         idempotency_key: str = "",
         wait_for_room: bool = False,
     ) -> str:
         """Queues anything on the host that `ProvingKey.prove` takes, and returns the job's id.
 
+        generator: named as on the daemon's machine, which runs it on these named inputs.
         wait_for_room: where the queue is full, wait in line and do not raise.
         """
-        parts = _witness.host_parts(witness)
+        if generator is None:
+            parts = _witness.host_parts(witness)
+        else:
+            parts = {"inputs": borrow(inputs.to_json(inputs.read(witness)), "the inputs")}
         header = messages.SubmitHeader(
             key=_key(key, r1cs),
             priority=priority,
             idempotency_key=idempotency_key,
             wait_for_room=wait_for_room,
+            generator=c_path(generator or ""),
         )
         if self._can_share:
             try:
@@ -215,7 +222,7 @@ class Client:
 
 
 def _key(path: StrPath, r1cs: StrPath | None) -> Any:
-    return messages.Key(path=os.fsencode(path), r1cs=os.fsencode(r1cs or ""))
+    return messages.Key(path=c_path(path), r1cs=c_path(r1cs or ""))
 
 
 def _lay_out(
@@ -226,7 +233,7 @@ def _lay_out(
     offsets = offsets or [0, *itertools.accumulate(padded)][:-1]
     header.size = 0
     for (name, part), offset in zip(parts.items(), offsets, strict=True):
-        span = getattr(header if name == "witness" else header.assignment, name)
+        span = getattr(header if len(parts) == 1 else header.assignment, name)
         span.offset, span.size = offset, part.size
         header.size = max(header.size, offset + part.size)
     return offsets

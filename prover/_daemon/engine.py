@@ -2,16 +2,20 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from prover import _assignment, _native, _witness
+from prover import _assignment, _input_files, _native, _witness
+from prover._circom import generator, symbols
 from prover._daemon.protocol import messages
 from prover._errors import BadInputError, UnavailableError
 from prover._key_manager import KeyManager
-from prover._pipeline import LANES_PER_KEY
+from prover._proving_key import ProvingKey
 
 # A key's real path and its circuit's.
 KeyPaths = tuple[str, str | None]
+_MAX_INPUTS_BYTES = 64 << 20  # Parsed, they take many times as much.
 
 
 class Engine:
@@ -50,16 +54,21 @@ class Engine:
             )
             for each in devices
         ]
-        self.lanes = self.managers * LANES_PER_KEY
+        self.producers: int = info["cpu"]["threads"]
+        self._described: dict[KeyPaths, tuple[object, dict[str, Any]]] = {}
 
-    def drop_replaced_keys(self) -> None:
+    def drop_replaced_files(self) -> None:
+        generator.drop_replaced()
+        for paths in list(self._described):
+            if not self.described(paths):
+                self._described.pop(paths, None)
         for manager in self.managers:
             manager._drop_replaced()
 
     def resolve(self, key: Any) -> KeyPaths:
-        return self._file(key.path), self._file(key.r1cs) if key.r1cs else None
+        return self.file(key.path), self.file(key.r1cs) if key.r1cs else None
 
-    def _file(self, encoded: bytes) -> str:
+    def file(self, encoded: bytes) -> str:
         """One answer for every refusal, so that no client learns which other files exist."""
         name = os.fsdecode(_native.c_path(os.fsdecode(encoded)))
         for folder in self._folders:
@@ -70,34 +79,65 @@ class Engine:
         raise BadInputError(name[:300], cause, "put it in a folder that `serve --keys` names")
 
     def preload(self, paths: KeyPaths) -> dict[str, Any]:
-        for manager in self.managers:
-            with manager.use(paths[0], r1cs=paths[1]) as key:
-                info = key.info()
-        return info
+        return [self.describe(manager, paths) for manager in self.managers][-1]
+
+    def describe(self, manager: KeyManager, paths: KeyPaths) -> dict[str, Any]:
+        with self._use(manager, paths) as (_, info):
+            return info
+
+    @contextmanager
+    def _use(
+        self, manager: KeyManager, paths: KeyPaths
+    ) -> Iterator[tuple[ProvingKey, dict[str, Any]]]:
+        files = _input_files.versions(*paths)
+        with manager.use(paths[0], r1cs=paths[1]) as key:
+            info = key.info()
+            self._described[paths] = files, info
+            yield key, info
+
+    def prove(self, manager: KeyManager, paths: KeyPaths, witness: Any) -> Any:
+        with self._use(manager, paths) as (key, info):
+            proof = key.prove(witness)
+        return messages.Proof(
+            json=json.dumps(proof.to_json()),
+            compressed=proof.to_bytes() if info["format"] == "bellman" else b"",
+            public_values=map(str, proof.public),
+            timings_ms=proof.timings,
+            key_info_json=json.dumps(info),
+        )
+
+    def described(self, paths: KeyPaths) -> dict[str, Any] | None:
+        """The key's `info()`, if it has been loaded since its files last changed."""
+        files, info = self._described.get(paths, (None, None))
+        return info if files == _input_files.versions(*paths) else None
+
+    def make_witness(
+        self, program: str, key_info: dict[str, Any], inputs: memoryview
+    ) -> _witness.Made:
+        return generator.Generator(program, key_info, sym=self._sym)(inputs)
+
+    def _sym(self, program: str) -> str | None:
+        found = symbols.beside(program)
+        return found if found and os.path.realpath(found).startswith(tuple(self._folders)) else None
 
 
 def read_input(header: Any, payload: memoryview) -> Any:
-    """The witness or assignment that a header describes, as views of its payload."""
+    """The witness, assignment or inputs that a header describes, as views of its payload."""
 
     def part(span: Any) -> memoryview:
         if span.offset + span.size > len(payload):
             raise BadInputError("the request", "a span ends past the payload", "mend the client")
         return payload[span.offset : span.offset + span.size]
 
+    if header.HasField("inputs") != bool(header.generator):
+        raise BadInputError("the request", "inputs and a generator go together", "mend the client")
+    if header.generator:
+        if header.inputs.size > _MAX_INPUTS_BYTES:
+            cause = f"they take over {_MAX_INPUTS_BYTES >> 20} MiB as JSON, the daemon's limit"
+            raise BadInputError("the inputs", cause, "run the generator in the client")
+        return part(header.inputs)
     if header.HasField("assignment"):
         spans = {name: getattr(header.assignment, name) for name in _assignment.FIELDS}
     else:
         spans = {"witness": header.witness}
     return _witness.from_parts({name: part(span) for name, span in spans.items()})
-
-
-def prove(manager: KeyManager, paths: KeyPaths, witness: Any) -> Any:
-    with manager.use(paths[0], r1cs=paths[1]) as key:
-        proof, info = key.prove(witness), key.info()
-    return messages.Proof(
-        json=json.dumps(proof.to_json()),
-        compressed=proof.to_bytes() if info["format"] == "bellman" else b"",
-        public_values=map(str, proof.public),
-        timings_ms=proof.timings,
-        key_info_json=json.dumps(info),
-    )

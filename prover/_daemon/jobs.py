@@ -13,6 +13,7 @@ from prover._daemon.engine import KeyPaths
 class Job:
     paths: KeyPaths
     name: str  # Its idempotency key, or empty.
+    generator: str | None
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     task: asyncio.Task[None] | None = None
     result: Any = None

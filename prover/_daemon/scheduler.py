@@ -13,14 +13,17 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from fractions import Fraction
+from typing import Generic, TypeVar
 
 import prometheus_client as prometheus
 
-from prover._errors import OutOfMemoryError, UnavailableError
+from prover._errors import DeviceLostError, OutOfMemoryError, UnavailableError
 from prover._key_manager import KeyManager
+from prover._pipeline import LANES_PER_KEY
 
 T = TypeVar("T")
+_MAX_LANES = 32  # On one device.
 
 
 class QueueFull(UnavailableError):
@@ -46,21 +49,57 @@ class Ticket:
         return -self.priority, self.arrival
 
 
+class Line(Generic[T]):
+    """Jobs wait here for a share of one of some places, and are served in order of rank."""
+
+    def __init__(self, places: list[T]) -> None:
+        self._places, self._free = places, [Fraction(1)] * len(places)
+        self.waiting: dict[asyncio.Future[int], tuple[Ticket, Fraction]] = {}
+        self.served = 0
+
+    @asynccontextmanager
+    async def turn(self, ticket: Ticket, among: int) -> AsyncIterator[T]:
+        """Takes as much of a place as lets `among` jobs share it."""
+        loop, share = asyncio.get_running_loop(), Fraction(1, among)
+        granted: asyncio.Future[int] = loop.create_future()
+        self.waiting[granted] = ticket, share
+        self._serve()
+        try:
+            yield self._places[await granted]
+        finally:
+            self.waiting.pop(granted, None)
+            if granted.done() and not granted.cancelled():
+                self.served -= 1
+                self._free[granted.result()] += share
+            loop.call_soon(self._serve)  # Once this job has asked for its next turn.
+
+    def _serve(self) -> None:
+        while self.waiting:
+            granted = min(self.waiting, key=lambda each: self.waiting[each][0].rank)
+            share, place = self.waiting[granted][1], self._free.index(max(self._free))
+            if not granted.cancelled():
+                if self._free[place] < share:
+                    return
+                self.served += 1
+                self._free[place] -= share
+                granted.set_result(place)
+            del self.waiting[granted]
+
+
 class Scheduler:
-    """`lanes` has a device's key manager once for each step that may run on it at a time."""
+    """`managers` has one key manager for each device."""
 
     def __init__(
-        self, lanes: list[KeyManager], max_jobs: int, max_bytes: int, fingerprint: str
+        self, managers: list[KeyManager], max_jobs: int, max_bytes: int, fingerprint: str
     ) -> None:
         self.max_jobs, self.max_bytes, self.fingerprint = max_jobs, max_bytes, fingerprint
         self.held: set[Ticket] = set()
         self.held_bytes = 0
-        self.running = 0
         self.why_draining = ""
-        self._free_lanes = list(lanes)
-        self._threads = ThreadPoolExecutor(len(lanes), "lane")
+        self.fault: DeviceLostError | None = None  # The daemon ends once there is one.
+        self.lanes = Line(managers)
+        self._threads = ThreadPoolExecutor(_MAX_LANES * len(managers), "lane")
         self._wanting_room: dict[asyncio.Future[None], Ticket] = {}
-        self._wanting_lane: dict[asyncio.Future[KeyManager], Ticket] = {}
 
         self.outcomes = prometheus.Counter("prover_jobs", "Jobs by how they ended", ["outcome"])
         self.refusals = prometheus.Counter("prover_refusals", "Calls refused", ["code"])
@@ -68,10 +107,6 @@ class Scheduler:
         prometheus.Info("prover_build", "The library").info({"fingerprint": fingerprint})
         prometheus.Gauge("prover_held_jobs", "Not yet done").set_function(lambda: len(self.held))
         prometheus.Gauge("prover_held_bytes", "Their size").set_function(lambda: self.held_bytes)
-
-    @property
-    def waiting(self) -> int:
-        return len(self._wanting_lane)
 
     @asynccontextmanager
     async def job(self, size: int, priority: int, *, wait: bool = False) -> AsyncIterator[Ticket]:
@@ -112,22 +147,26 @@ class Scheduler:
             self.held_bytes -= ticket.size
         self._share_room()
 
-    async def run(self, ticket: Ticket, step: Callable[[KeyManager], T]) -> T:
-        """Calls `step` on a lane's thread. If cancelled, a step that has not begun never does."""
-        loop = asyncio.get_running_loop()
-        granted: asyncio.Future[KeyManager] = loop.create_future()
-        self._wanting_lane[granted] = ticket
-        self._share_lanes()
-        try:
-            manager = await granted
-            with self._seconds.time():
-                return await to_its_end(self._threads, lambda: step(manager))
-        finally:
-            self._wanting_lane.pop(granted, None)
-            if granted.done() and not granted.cancelled():
-                self.running -= 1
-                self._free_lanes.append(granted.result())
-                loop.call_soon(self._share_lanes)  # Once this job has asked for its next step.
+    async def run(
+        self, ticket: Ticket, step: Callable[[KeyManager], T], lanes: int = LANES_PER_KEY
+    ) -> T:
+        """Calls `step` on a lane's thread. If cancelled, a step that has not begun never does.
+
+        lanes: how many steps like this one a device should run at once.
+        """
+        async with self.lanes.turn(ticket, min(lanes, _MAX_LANES)) as manager:
+            if self.fault:
+                raise Draining(self.why_draining)
+            try:
+                with self._seconds.time():
+                    return await to_its_end(self._threads, lambda: step(manager))
+            except DeviceLostError as error:
+                self.fail(error)
+                raise
+
+    def fail(self, fault: DeviceLostError) -> None:
+        self.fault = self.fault or fault
+        self.drain("its GPU has failed, and it is exiting")
 
     def drain(self, why: str) -> None:
         """From now on, admits nothing."""
@@ -152,14 +191,6 @@ class Scheduler:
             self.held.add(ticket)
             self.held_bytes += ticket.size
             admitted.set_result(None)
-
-    def _share_lanes(self) -> None:
-        while self._free_lanes and self._wanting_lane:
-            granted = min(self._wanting_lane, key=lambda each: self._wanting_lane[each].rank)
-            del self._wanting_lane[granted]
-            if not granted.cancelled():
-                self.running += 1
-                granted.set_result(self._free_lanes.pop(0))
 
 
 async def to_its_end(threads: Executor, work: Callable[[], T]) -> T:

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import os
-import resource
 import signal
 import socket
 import time
@@ -15,7 +14,7 @@ import grpc
 import prometheus_client
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from prover import _input_files
+from prover import _core_dumps, _input_files
 from prover._daemon import protocol
 from prover._daemon.engine import Engine
 from prover._daemon.jobs import Jobs
@@ -30,6 +29,7 @@ _SERVER_OPTIONS = [
 ]
 _COLLECT_SECONDS = 5  # How long a drained daemon waits for clients to fetch their results.
 _UPKEEP_SECONDS = 1
+_UNHEALTHY_SECONDS = 2  # So that health checks see a failed daemon before it is gone.
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,11 @@ async def serve(
     on_ready: Callable[[str, str | None], None],
     others: Sequence[OtherService] = (),
 ) -> None:
-    """Returns after SIGTERM or SIGINT, once every accepted job has ended."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would put witnesses on disk.
+    """Returns after SIGTERM or SIGINT, once every accepted job has ended.
+
+    A lost GPU ends it too, and leaves `scheduler.fault`.
+    """
+    _core_dumps.forbid()
     service, checks = Service(engine, scheduler, jobs, endpoint.token), health.aio.HealthServicer()
     longest = max([4 << 20, *(other.max_message_bytes for other in others)])
     options = [*_SERVER_OPTIONS, ("grpc.max_receive_message_length", longest)]
@@ -122,19 +125,26 @@ async def serve(
         loop.add_signal_handler(
             number, lambda: os._exit(1) if stopping.is_set() else stopping.set()
         )
+
+    def has_failed() -> bool:
+        return scheduler.fault is not None
+
     async with AsyncExitStack() as attached:
         for other in others:
             await attached.enter_async_context(other.attach(server, scheduler))
         address = endpoint.bind(server)
         await server.start()
         on_ready(str(address), metrics)
-        while not await _within(_UPKEEP_SECONDS, stopping.is_set):
-            await asyncio.to_thread(engine.drop_replaced_keys)
+        while not await _within(_UPKEEP_SECONDS, lambda: stopping.is_set() or has_failed()):
+            await asyncio.to_thread(engine.drop_replaced_files)
 
-        scheduler.drain("it is shutting down")
+        if not scheduler.fault:
+            scheduler.drain("it is shutting down")
         await checks.enter_graceful_shutdown()
-        await _within(math.inf, lambda: not scheduler.held)
-        await _within(_COLLECT_SECONDS, jobs.all_collected)
+        await _within(math.inf, lambda: not scheduler.held or has_failed())
+        if scheduler.fault:
+            await asyncio.sleep(_UNHEALTHY_SECONDS)
+        await _within(_COLLECT_SECONDS, lambda: not scheduler.held and jobs.all_collected())
         await server.stop(grace=1)
 
 

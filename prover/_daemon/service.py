@@ -6,16 +6,20 @@ import json
 import math
 import mmap
 import os
+import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
 import grpc
 
-from prover import _key_manager
+from prover import _input_files, _witness
 from prover._daemon import engine, protocol, shared_memory
 from prover._daemon.jobs import Job, Jobs
 from prover._daemon.protocol import messages
-from prover._daemon.scheduler import Draining, QueueFull, Scheduler, Ticket
+from prover._daemon.scheduler import Draining, Line, QueueFull, Scheduler, Ticket, to_its_end
 from prover._errors import (
     BadInputError,
     FaultError,
@@ -24,6 +28,7 @@ from prover._errors import (
     RejectedError,
     UnavailableError,
 )
+from prover._pipeline import LANES_PER_KEY
 
 Code = grpc.StatusCode
 _CODES = {
@@ -34,7 +39,6 @@ _CODES = {
 }
 _STALL_SECONDS = 30
 _MAX_NAME = 256
-_VALUES = ("the witness", "the inputs")  # The subjects of errors about what a job brought.
 
 
 class _Refusal(Exception):
@@ -58,6 +62,10 @@ class Service:
     ) -> None:
         self._engine, self._scheduler, self._jobs, self._token = backend, scheduler, jobs, token
         self._fingerprint = scheduler.fingerprint
+        self._producers = ThreadPoolExecutor(backend.producers, "witness")
+        # A made witness is outside --max-bytes, so only so many exist at a time.
+        self._witnesses = Line([None])
+        self._max_witnesses = backend.producers + 2 * LANES_PER_KEY * len(backend.managers)
 
     def handler(self) -> grpc.GenericRpcHandler:
         handlers: dict[str, Any] = {}
@@ -105,7 +113,8 @@ class Service:
         header = (await _next_part(parts, "header")).header
         if not header.size or len(header.idempotency_key) > _MAX_NAME:
             raise _malformed(f"the payload is empty, or the idempotency key over {_MAX_NAME} long")
-        job = Job(self._engine.resolve(header.key), header.idempotency_key)
+        generator = self._engine.file(header.generator) if header.generator else None
+        job = Job(self._engine.resolve(header.key), header.idempotency_key, generator)
         if earlier := self._namesake(job):
             return earlier
         scheduler = self._scheduler
@@ -115,7 +124,7 @@ class Service:
             if earlier := self._namesake(job):  # It may have arrived during the upload.
                 return earlier
             self._jobs.add(job)
-            job.task = asyncio.create_task(self._prove(job, ticket, witness))
+            job.task = asyncio.create_task(self._carry_out(job, ticket, witness))
             job.task.add_done_callback(lambda _: self._let_go(job, ticket))
             return messages.JobId(id=job.id)
         finally:
@@ -126,19 +135,33 @@ class Service:
         job.task = None  # A cancelled task holds its frames, and they the witness.
         self._scheduler.release(ticket)
 
-    async def _prove(self, job: Job, ticket: Ticket, witness: Any) -> None:
-        files = _key_manager.versions(*job.paths)
+    async def _prove(self, job: Job, ticket: Ticket, given: Any) -> Any:
+        backend, run = self._engine, self._scheduler.run
+        info = backend.described(job.paths)
+        async with AsyncExitStack() as held:
+            if generator := job.generator:
+                info = info or await run(ticket, partial(backend.describe, paths=job.paths))
+                await held.enter_async_context(self._witnesses.turn(ticket, self._max_witnesses))
+                make = partial(backend.make_witness, generator, info, given)
+                given = await to_its_end(self._producers, make)
+            lanes = (info or {}).get("lanes", LANES_PER_KEY)
+            return await run(ticket, partial(backend.prove, paths=job.paths, witness=given), lanes)
+
+    async def _carry_out(self, job: Job, ticket: Ticket, witness: Any) -> None:
+        files = _input_files.versions(*job.paths, job.generator)
         try:
-            proof = await self._scheduler.run(
-                ticket, lambda manager: engine.prove(manager, job.paths, witness)
-            )
+            proof = await self._prove(job, ticket, witness)
             self._end(job, lambda: True, proof=proof)
         except ProverError as error:
-            # Only a verdict on the job's own values lasts, and only as long as the key's files.
-            lasts = isinstance(error, BadInputError | RejectedError) and error.subject in _VALUES
+            traceback.clear_frames(error.__traceback__)  # They hold the witness.
+            # Only a verdict on the job's own values lasts, and only as long as its files.
+            lasts = (
+                isinstance(error, BadInputError | RejectedError)
+                and error.subject in _witness.UNNAMED
+            )
             self._end(
                 job,
-                lambda: lasts and files == _key_manager.versions(*job.paths),
+                lambda: lasts and files == _input_files.versions(*job.paths, job.generator),
                 error=protocol.error_to_message(error),
             )
         except Exception as error:  # Only its kind is told: its text could quote the witness.
@@ -186,13 +209,14 @@ class Service:
             pid=os.getpid(),
             backend=self._engine.backend,
             devices=self._engine.device_names,
-            waiting=self._scheduler.waiting,
-            running=self._scheduler.running,
+            waiting=len(self._scheduler.lanes.waiting) + len(self._witnesses.waiting),
+            running=self._scheduler.lanes.served,
             held_bytes=self._scheduler.held_bytes,
             max_jobs=self._scheduler.max_jobs,
             max_bytes=self._scheduler.max_bytes,
             keys=sorted(map(protocol.valid_text, keys)),
             draining=bool(self._scheduler.why_draining),
+            producers=self._engine.producers,
         )
 
     def _end(self, job: Job, stands: Callable[[], bool], **outcome: Any) -> bool:

@@ -11,7 +11,7 @@ import click
 
 import buildkit
 from prover._errors import BadInputError, ProverError
-from prover.cli._common import printable, say
+from prover.cli._common import say, say_error
 
 _COMMANDS = (
     "prove",
@@ -39,6 +39,15 @@ class _Commands(click.Group):
         command: click.Command = module.command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """rapidsnark's program has our name, and takes the arguments of our `prove`."""
+        first = args[0]
+        if first not in _COMMANDS and (os.path.isfile(first) or "." in first or os.sep in first):
+            args = ["prove", *args]
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -51,15 +60,18 @@ class _Commands(click.Group):
             _fail(ctx, ProverError(subject, cause, "check permissions, limits and free space"))
         except MemoryError:
             _fail(ctx, ProverError("this machine", "it ran out of memory", "free some"))
+        except RuntimeError as error:
+            if "start new thread" not in str(error):
+                raise
+            fix = "raise the limits on memory and processes (ulimit -v, -u), or lower --threads"
+            _fail(ctx, ProverError("this process", "it cannot start a thread", fix))
         except KeyboardInterrupt:
             say("interrupted")
             os._exit(130)  # A native call may still be running on its own thread.
 
 
 def _fail(ctx: click.Context, error: ProverError | buildkit.BuildkitError) -> NoReturn:
-    parts = {name: str(getattr(error, name)) for name in ("subject", "cause", "fix")}
-    subject, cause, fix = map(printable, parts.values())
-    click.echo(f"error: {subject}\n  cause: {cause}\n  fix:   {fix}", err=True)
+    parts = say_error(error)
     if "json" in ctx.meta:
         click.echo(json.dumps({**ctx.meta["json"], "error": parts}, indent=2))
     sys.exit(2 if isinstance(error, BadInputError) else 1)
@@ -69,6 +81,8 @@ def _fail(ctx: click.Context, error: ProverError | buildkit.BuildkitError) -> No
 @click.version_option(package_name="buildkit-cuda")
 def _group() -> None:
     """Groth16 proofs on BN254 and BLS12-381, on CUDA or the CPU.
+
+    `prover KEY WITNESS PROOF PUBLIC`, rapidsnark's form, is `prover prove`.
 
     Exit status: 0 good, 1 the answer is no, 2 bad usage or unreadable input.
     """

@@ -27,6 +27,14 @@ def say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
+def say_error(error: Any) -> dict[str, str]:
+    """Prints an error's three parts, and returns them."""
+    parts = {name: str(getattr(error, name)) for name in ("subject", "cause", "fix")}
+    subject, cause, fix = map(printable, parts.values())
+    click.echo(f"error: {subject}\n  cause: {cause}\n  fix:   {fix}", err=True)
+    return parts
+
+
 def announce(result: Mapping[str, Any]) -> None:
     """Tells which backend did the work and why, and passes on the library's warnings."""
     if "backend" in result:
@@ -42,6 +50,15 @@ def report(result: Mapping[str, Any], *lines: str) -> None:
     else:
         for line in lines:
             click.echo(printable(line))
+
+
+def report_with_error(result: Mapping[str, Any], *lines: str) -> None:
+    """As `report`, for a command that is about to fail: its JSON then has the `error` too."""
+    meta = click.get_current_context().meta
+    if "json" in meta:
+        meta["json"] = result
+    else:
+        report(result, *lines)
 
 
 def interruptible(work: Callable[[], T]) -> T:

@@ -1,13 +1,14 @@
 """Where `prover prove` has its proofs made: in this process, on Ray or by a daemon."""
 
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from prover import _native, _witness
+from prover import _input_files, _native, _witness
 from prover._errors import ProverError
 from prover._proof import Proof
 from prover._proving_key import ProvingKey
@@ -16,15 +17,55 @@ from prover.cli import _common
 
 
 @dataclass(frozen=True)
+class Work:
+    """The files to prove: witnesses, or the inputs of a generator."""
+
+    files: Sequence[str]
+    generator: str | None = None
+    producers: int | None = None
+    keep_going: bool = False
+
+
+@dataclass
 class Proved:
-    proofs: list[Proof]
-    compressed: bytes  # For a bellman key, the 192-byte proofs end to end; else empty.
+    """Each outcome is under its file's index."""
+
     key_info: dict[str, Any]
     fingerprint: str
+    proofs: dict[int, Proof] = field(default_factory=dict)
+    compressed: dict[int, bytes] = field(default_factory=dict)  # Empty, except for a bellman key.
+    failures: dict[int, ProverError] = field(default_factory=dict)
+
+    def collect(self, work: Work, results: Iterable[Proof | Exception]) -> "Proved":
+        for index, result in enumerate(results):
+            if isinstance(result, Proof):
+                self.proofs[index] = result
+            elif isinstance(result, ProverError):
+                self.failures[index] = _about(work, index, result)
+                if not work.keep_going:
+                    raise self.failures[index]
+            else:
+                raise result
+        return self
+
+    def compress(self) -> "Proved":
+        bellman = self.key_info["format"] == "bellman"
+        self.compressed = {
+            i: each.to_bytes() if bellman else b"" for i, each in self.proofs.items()
+        }
+        return self
 
 
-def _made(witness: Any) -> Any:
-    return witness() if callable(witness) else witness
+def _about(work: Work, index: int, error: ProverError) -> ProverError:
+    """Another process does not know the file's name, and a batch's error must say which it met."""
+    name, subject, cause, fix = work.files[index], error.subject, error.cause, error.fix
+    if subject in _witness.UNNAMED:
+        subject = name
+    elif len(work.files) > 1 and subject not in (name, _input_files.PASTED):
+        cause += f" (while proving {name})"
+    if len(work.files) > 1 and subject == name and not work.keep_going:
+        fix += "; --keep-going proves and keeps the others"
+    return type(error)(subject, cause, fix)
 
 
 def load_keys(path: str, device: int | None, **options: Any) -> list[ProvingKey]:
@@ -46,66 +87,96 @@ def prove_all(keys: Any, witnesses: Sequence[Any]) -> list[Proof]:
     return proofs
 
 
-def _proved(proofs: list[Proof], key_info: dict[str, Any]) -> Proved:
-    compressed = b"".join(each.to_bytes() for each in proofs if key_info["format"] == "bellman")
-    return Proved(proofs, compressed, key_info, _native.fingerprint())
+def _through_pipeline(keys: Any, info: dict[str, Any], work: Work, items: Sequence[Any]) -> Proved:
+    from prover._pipeline import prove_many
+
+    _common.announce(info)
+    results = prove_many(keys, items, generator=work.generator, producers=work.producers)
+    with closing(results):
+        return Proved(info, _native.fingerprint()).collect(work, results).compress()
 
 
-def here(key: str, witnesses: Sequence[Any], **options: Any) -> Proved:
-    def work() -> Proved:
-        ready = _witness.vetted(key, witnesses)
-        keys = load_keys(key, expected_proofs=len(ready), **options)
-        _common.announce(keys[0].info())
-        proofs = prove_all(keys, ready) if len(ready) > 1 else [keys[0].prove(_made(ready[0]))]
-        return _proved(proofs, keys[0].info())
-
-    return _common.interruptible(work)
+def _attempt(prove: Callable[[], Proof]) -> Proof | ProverError:
+    try:
+        return prove()
+    except ProverError as error:
+        return error
 
 
-def on_ray(key: str, witnesses: Sequence[Any], vk: str | None, **options: Any) -> Proved:
+def here(key: str, work: Work, **options: Any) -> Proved:
+    def prove() -> Proved:
+        items = work.files
+        if work.generator:
+            from prover._circom import generator
+
+            generator.load_in_background(work.generator)
+        elif not work.keep_going:
+            items = _witness.vetted(key, items)
+        keys = load_keys(key, expected_proofs=len(items), **options)
+        info = keys[0].info()
+        if len(items) > 1:
+            return _through_pipeline(keys, info, work, items)
+        _common.announce(info)
+        result = _attempt(functools.partial(keys[0].prove, items[0], generator=work.generator))
+        return Proved(info, _native.fingerprint()).collect(work, [result]).compress()
+
+    return _common.interruptible(prove)
+
+
+def on_ray(key: str, work: Work, vk: str | None, **options: Any) -> Proved:
     from prover._cluster import Cluster
 
     vk = vk and os.path.abspath(vk)
-    with Cluster(key, vk=vk, expected_proofs=len(witnesses), **options) as cluster:
-        key_info = cluster.info()[0]
-        _common.announce(key_info)
-        return _proved(prove_all(cluster, witnesses), key_info)
+    with Cluster(key, vk=vk, expected_proofs=len(work.files), **options) as cluster:
+        return _through_pipeline(cluster, cluster.info()[0], work, work.files)
 
 
 def on_server(
-    key: str,
-    witnesses: Sequence[Any],
-    address: str,
-    ca: str | None,
-    r1cs: str | None,
-    vk: str | None,
+    key: str, work: Work, address: str, ca: str | None, r1cs: str | None, vk: str | None
 ) -> Proved:
+    """A generator that is on this machine runs here, and any other in the daemon."""
     from prover._daemon.client import Client
 
     trusted = VerifyingKey.load(vk) if vk else None
     key, r1cs = _common.for_daemon(key), r1cs and _common.for_daemon(r1cs)
     with Client(address, ca=ca) as client:
+        status, make, theirs = client.status(), None, work.generator
+        if work.generator and os.path.exists(work.generator):
+            from prover._circom.generator import Generator
 
-        def answer(witness: Any) -> Any:
-            try:
-                job = client.submit(key, _made(witness), r1cs=r1cs, wait_for_room=True)
-                return client.wait(job)
-            except ProverError as error:
-                if error.subject != "the witness":
-                    raise
-                raise type(error)(_witness.name_of(witness), error.cause, error.fix) from None
+            make, theirs = Generator(work.generator, client.preload(key, r1cs=r1cs)), None
+        proved = Proved({}, status["fingerprint"])
 
-        answers = list(
-            ThreadPoolExecutor(jobs_to_keep_busy(client.status())).map(answer, witnesses)
-        )
-    _common.announce(answers[0].key_info)
-    compressed = b"".join(each.compressed for each in answers)
-    proofs = [each.proof for each in answers]
-    if trusted:  # The daemon is then trusted with nothing, its encoding of the proofs included.
-        for proof in proofs:
+        def prove(index: int) -> Proof:
+            given = work.files[index]
+            witness = make(given) if make else given
+            job = client.submit(key, witness, r1cs=r1cs, generator=theirs, wait_for_room=True)
+            answer = client.wait(job)
+            proved.key_info, proved.fingerprint = answer.key_info, answer.fingerprint
+            proved.compressed[index] = answer.compressed
+            if isinstance(witness, _witness.Made):
+                return replace(
+                    answer.proof, timings=_witness.timed(answer.proof.timings, witness.ms)
+                )
+            return answer.proof
+
+        jobs = jobs_to_keep_busy(status)
+        if work.generator:
+            jobs = work.producers or jobs + (
+                make.at_once(len(os.sched_getaffinity(0))) if make else status["producers"]
+            )
+        threads = ThreadPoolExecutor(jobs)
+        try:
+            attempts = (functools.partial(prove, index) for index in range(len(work.files)))
+            proved.collect(work, threads.map(_attempt, attempts))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+    _common.announce(proved.key_info)
+    if trusted and proved.proofs:  # The daemon is then trusted with nothing, not even its encoding.
+        for proof in proved.proofs.values():
             trusted.check(proof)
-        compressed = compressed and b"".join(proof.to_bytes() for proof in proofs)
-    return Proved(proofs, compressed, answers[0].key_info, answers[0].fingerprint)
+        proved.compress()
+    return proved
 
 
 def jobs_to_keep_busy(status: dict[str, Any]) -> int:

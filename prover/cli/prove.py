@@ -1,11 +1,12 @@
-import functools
+import os
 import time
 from typing import Any
 
 import click
 
-from prover import _input_files, _output
-from prover.cli import _common, _routes
+from prover import _core_dumps, _input_files
+from prover._errors import BadInputError, ProverError
+from prover.cli import _batch, _common, _routes
 
 
 @click.command("prove", short_help="Prove a witness, and verify the proof.")
@@ -21,10 +22,22 @@ from prover.cli import _common, _routes
     help="circom's wasm or native witness program. WITNESS is then its input.json.",
 )
 @click.option(
+    "--sym", metavar="FILE", help="Names signals in errors.  [default: where circom put it]"
+)
+@click.option(
+    "--producers",
+    type=click.IntRange(1, 4096),
+    metavar="N",
+    help="Witnesses to make at once.  [default: one on each core]",
+)
+@click.option(
     "--also",
     multiple=True,
     metavar="WITNESS",
     help="A further witness; repeatable. PROOF and PUBLIC then hold one entry each, in order.",
+)
+@click.option(
+    "--keep-going", is_flag=True, help="Name each witness that fails, and keep the other proofs."
 )
 @_common.backend_options
 @_common.device_memory_option
@@ -41,7 +54,10 @@ def command(
     proof: str,
     public: str,
     generator: str | None,
+    sym: str | None,
+    producers: int | None,
     also: tuple[str, ...],
+    keep_going: bool,
     threads: int | None,
     server: str | None,
     server_ca: str | None,
@@ -55,57 +71,72 @@ def command(
     PROOF is snarkjs's JSON for a zkey, and 192 bytes for a bellman key. Nothing is written unless
     the proof verifies.
 
-    \b
-    Example:
-      prover prove circuit.zkey witness.wtns proof.json public.json
-    """
-    witnesses: list[Any] = [witness, *also]
-    _output.check_destinations(
-        [proof, public], [key, *witnesses, generator, options["r1cs"], options["vk"]]
-    )
-    for path in witnesses:  # The wrong file should not cost a key's load.
-        _input_files.check(path, "a circuit's inputs" if generator else "a witness")
-    if generator:
-        from prover._generator import generate
+    WITNESS may be a folder of them. With several witnesses PROOF and PUBLIC may be folders too,
+    and get NAME.proof.json and NAME.public.json for each.
 
-        witnesses = [functools.partial(generate, generator, each) for each in witnesses]
+    \b
+    Examples:
+      prover prove circuit.zkey witness.wtns proof.json public.json
+      prover prove circuit.zkey inputs/ proofs/ proofs/ --generator circuit.wasm
+    """
+    _core_dumps.forbid()
+    given = [witness, *also]
+    files = [
+        file for each in given for file in _batch.witnesses_in(each, named_inputs=bool(generator))
+    ]
+    destination = _batch.Destination(proof, public, files, bool(also) or os.path.isdir(witness))
+    destination.prepare([key, generator, sym, options["r1cs"], options["vk"]])
+    work = _routes.Work(files, generator, producers, keep_going and destination.several)
+    if not work.keep_going:
+        for path in files:  # The wrong file should not cost a key's load.
+            _input_files.check(path, "a circuit's inputs" if generator else "a witness")
+    if sym:
+        from prover._circom import symbols
+
+        symbols.use(sym)
     started = time.perf_counter()
     if server:
         _common.refuse_beside("--server", "backend", "device", "device_memory", "threads", "ray")
-        proved = _routes.on_server(
-            key, witnesses, server, server_ca, options["r1cs"], options["vk"]
-        )
+        proved = _routes.on_server(key, work, server, server_ca, options["r1cs"], options["vk"])
     elif ray:
         _common.refuse_beside("--ray", "device", "threads")
         del options["device"]
-        proved = _routes.on_ray(key, witnesses, address=ray, workers=workers, **options)
+        proved = _routes.on_ray(key, work, address=ray, workers=workers, **options)
     else:
         _common.refuse_beside("proving in this process", "workers", "server_ca")
         _common.cap_threads(threads)
-        proved = _routes.here(key, witnesses, **options)
-    proofs, info = proved.proofs, proved.key_info
+        proved = _routes.here(key, work, **options)
+    destination.write(proved.proofs, proved.compressed)
 
-    def document(entries: list[Any]) -> bytes:
-        return _output.snarkjs_json(entries if also else entries[0])
-
-    _output.write_files(
-        (proof, proved.compressed or document([each.to_json() for each in proofs])),
-        (public, document([[str(value) for value in each.public] for each in proofs])),
-    )
-
-    phases = {"load": info["load_ms"]}
-    for each in proofs:
+    seconds, count, info = time.perf_counter() - started, len(proved.proofs), proved.key_info
+    phases = {"load": info.get("load_ms", 0)}
+    for each in proved.proofs.values():
         for name, ms in each.timings.items():
             phases[name] = phases.get(name, 0) + ms
-    _common.say(f"proved and verified in {time.perf_counter() - started:.2f} s: {proof}, {public}")
-    _common.report(
-        {
-            "proof": proof,
-            "public": public,
-            "count": len(proofs),
-            "fingerprint": proved.fingerprint,
-            **{name: info[name] for name in ("curve", "format", "backend", "reason", "warnings")},
-            "timings": phases,
-        },
-        *(f"{name:<16}{ms:>12.2f} ms" for name, ms in phases.items() if timings),
-    )
+    result = {
+        "proof": proof,
+        "public": public,
+        "count": count,
+        "fingerprint": proved.fingerprint,
+        **{name: info.get(name) for name in ("curve", "format", "backend", "reason", "warnings")},
+        "timings": phases,
+    }
+    lines = [f"{name:<16}{ms:>12.2f} ms" for name, ms in phases.items() if timings]
+    if proved.failures:
+        result["failures"] = [
+            {"index": index, **_common.say_error(error)} for index, error in proved.failures.items()
+        ]
+        _common.report_with_error(result, *lines)
+        kept = (
+            f"the other {count} proofs are in {proof} and {public}"
+            if count
+            else "nothing was written"
+        )
+        unreadable = all(isinstance(each, BadInputError) for each in proved.failures.values())
+        raise (BadInputError if unreadable else ProverError)(
+            f"{len(proved.failures)} of {len(files)} witnesses",
+            f"they failed, and {kept}",
+            "mend those named above, and prove them again",
+        )
+    _common.say(f"proved and verified in {seconds:.2f} s: {proof}, {public}")
+    _common.report(result, *lines)

@@ -59,6 +59,54 @@ def snarkjs(node_modules):
 
 
 @dataclass(frozen=True)
+class Compiled:
+    """A circuit's files, laid out as circom writes them."""
+
+    folder: Path
+
+    @property
+    def wasm(self):
+        return self.folder / "c_js" / "c.wasm"
+
+    @functools.cached_property
+    def key(self):
+        key = self.folder / "c.zkey"
+        support.cli("setup", key, "--r1cs", self.folder / "c.r1cs", "--backend", "cpu")
+        return key
+
+
+@pytest.fixture(scope="session")
+def circom(node_modules, tmp_path_factory):
+    @functools.cache
+    def compiled(source, *options):
+        folder = tmp_path_factory.mktemp("circom")
+        (folder / "c.circom").write_bytes(source.read_bytes())
+        compiler = node_modules / "circom2" / "cli.js"
+        support.run("node", compiler, "c.circom", "--wasm", "--r1cs", "--sym", *options, cwd=folder)
+        return Compiled(folder)
+
+    return compiled
+
+
+@pytest.fixture
+def multiply(circom):
+    """The module of the bn254-multiply fixture's key."""
+    return circom(support.MULTIPLY / "circuit.circom").wasm
+
+
+@pytest.fixture
+def script(file):
+    """Makes a shell script that stands in for circom's native program."""
+
+    def write(body, name="circuit"):
+        path = file(f"#!/bin/sh\n{body}\n".encode(), name)
+        path.chmod(0o755)
+        return path
+
+    return write
+
+
+@dataclass(frozen=True)
 class MadeKey:
     circuit: circuits.Squares
     r1cs: Path

@@ -166,8 +166,8 @@ def test_with_a_trusted_key_no_unchecked_bytes_of_the_daemons_are_written(start,
         str(CUBECHAIN / name)
         for name in ("circuit.params", "witness.wtns", "circuit.r1cs", "circuit.vk")
     )
-    proved = _routes.on_server(key, [witness], start().address, None, r1cs, vk)
-    written = prover.Proof.from_bytes(proved.compressed)
+    proved = _routes.on_server(key, _routes.Work([witness]), start().address, None, r1cs, vk)
+    written = prover.Proof.from_bytes(proved.compressed[0])
     assert prover.VerifyingKey.load(vk).verify(written, proved.proofs[0].public)
 
 
@@ -278,12 +278,12 @@ def test_bounds_priorities_cancellation_and_idempotency(start, slow):
 
 def test_steps_run_by_priority_then_by_the_arrival_of_their_jobs():
     async def order():
-        scheduler, steps = Scheduler(["lane"], 9, 9, "build"), []
+        scheduler, steps = Scheduler(["device"], 9, 9, "build"), []
 
         async def job(names, priority):
             async with scheduler.job(1, priority) as ticket:
                 for name in names:
-                    await scheduler.run(ticket, lambda _, name=name: steps.append(name))
+                    await scheduler.run(ticket, lambda _, name=name: steps.append(name), 1)
 
         await asyncio.gather(*map(job, ["ABC", *"abcde"], [0, 0, 2, -1, 2, 0]))
         return "".join(steps)
