@@ -16,6 +16,7 @@ from typing import Any
 SCALAR_BYTES = 32
 COORDINATE_BYTES = 48
 COMPRESSED_PROOF_BYTES = 192
+AUX = 0x80000000
 
 BACKENDS = {"auto": 0, "cpu": 1, "cuda": 2}
 FORMATS = {"zkey": 1, "bellman": 2}
@@ -66,6 +67,38 @@ class VkPoints(Structure):
     )
 
 
+class Term(Structure):
+    _fields_ = (("wire", c_uint32), ("coefficient", c_uint32))
+
+
+class Matrix(Structure):
+    _fields_ = (("row_starts", c_void_p), ("terms", c_void_p))
+
+
+class CircuitPart(Structure):
+    _fields_ = (
+        ("rows", c_uint64),
+        ("inputs", c_uint64),
+        ("aux", c_uint64),
+        ("a", Matrix),
+        ("b", Matrix),
+        ("c", Matrix),
+    )
+
+
+class Recording(Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("curve", c_uint32),
+        ("name", c_char_p),
+        ("coefficients", c_void_p),
+        ("coefficient_count", c_uint64),
+        ("header", CircuitPart),
+        ("block", CircuitPart),
+        ("repeats", c_uint64),
+    )
+
+
 class Options(Structure):
     _fields_ = (
         ("struct_size", c_uint32),
@@ -76,6 +109,7 @@ class Options(Structure):
         ("r1cs", c_char_p),
         ("trusted_vk", c_void_p),
         ("dense_share", c_double),
+        ("circuit", c_void_p),
     )
 
 
@@ -101,6 +135,27 @@ class Assignment(Structure):
         ("input_count", c_uint64),
         ("aux", c_void_p),
         ("aux_count", c_uint64),
+    )
+
+
+class WireRun(Structure):
+    _fields_ = (
+        ("count", c_uint64),
+        ("bits", c_void_p),
+        ("positions", c_void_p),
+        ("values", c_void_p),
+        ("value_count", c_uint64),
+    )
+
+
+class PackedWitness(Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("montgomery", c_uint32),
+        ("inputs", c_void_p),
+        ("input_count", c_uint64),
+        ("runs", POINTER(WireRun)),
+        ("run_count", c_uint64),
     )
 
 
@@ -149,6 +204,7 @@ _Start = (POINTER(TestBlinding), _Out)
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "last_error": (POINTER(Error),),
     "info": (Status, _Out),
+    "device_lost": (c_uint32,),
     "string_free": (None, c_void_p),
     "set_threads": (None, c_uint32),
     "host_alloc": (Status, c_uint64, _Out),
@@ -161,6 +217,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "vk_get_points": (POINTER(VkPoints), c_void_p),
     "vk_alpha_beta": (Status, c_void_p, c_void_p),
     "verify": (Status, c_void_p, c_void_p, c_uint64, POINTER(Proof)),
+    "circuit_create": (Status, POINTER(Recording), _Out),
+    "circuit_free": (None, c_void_p),
     "key_open": (Status, c_char_p, _Options, _Out),
     "key_free": (None, c_void_p),
     "key_get_vk": (c_void_p, c_void_p),
@@ -170,10 +228,17 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "start_wtns": (Status, c_void_p, c_void_p, c_uint64, *_Start),
     "start_wtns_file": (Status, c_void_p, c_char_p, *_Start),
     "start_assignment": (Status, c_void_p, POINTER(Assignment), *_Start),
+    "start_packed": (Status, c_void_p, POINTER(PackedWitness), *_Start),
     "finish": (Status, c_void_p, POINTER(Proof), c_void_p, _Out),
     "job_free": (None, c_void_p),
     "msm": (Status, c_uint32, c_uint32, POINTER(Array), POINTER(Array), _Options, c_void_p),
     "ntt": (Status, c_uint32, POINTER(Array), c_uint32, c_uint32, _Options),
+    "test_key_open": (Status, c_uint64, c_char_p, c_char_p, _Options, _Out),
+    "circuit_evaluate": (Status, c_void_p, POINTER(PackedWitness), *[c_void_p] * 4),
+    "thread_count": (c_uint32,),
+    "busy_start": (Status, c_uint32),
+    "busy_stop": (Status, POINTER(c_double)),
+    "test_device_fault": (Status, c_uint32),
     "witness_fits": (Status, c_char_p, c_char_p, c_uint32),
     "values_fit": (Status, c_char_p, POINTER(Array)),
     "setup": (Status, POINTER(SetupRequest), _Options, _Out),

@@ -9,7 +9,7 @@ import weakref
 from typing import Any
 
 from prover import _abi, _library
-from prover._errors import BY_STATUS, BadInputError, FaultError
+from prover._errors import BY_STATUS, BadInputError, DeviceLostError, FaultError
 
 StrPath = str | os.PathLike[str]
 
@@ -29,7 +29,8 @@ def call(name: str, *arguments: object, subject: str = "the call") -> Any:
     if function.restype is not _abi.Status or result == 0:
         return result
     error = call("last_error").contents
-    raise BY_STATUS.get(result, FaultError)(
+    kind = BY_STATUS.get(result, FaultError)
+    raise (DeviceLostError if kind is FaultError and device_lost() else kind)(
         os.fsdecode(error.subject) or subject, os.fsdecode(error.cause), os.fsdecode(error.fix)
     )
 
@@ -101,6 +102,16 @@ def info() -> dict[str, Any]:
     """What `prover info --json` prints: the library, its backends, and the GPUs that it sees."""
     library = _library.load()
     return {"fingerprint": library.fingerprint, "library": library.path, **call_for_json("info")}
+
+
+def device_lost() -> bool:
+    """Whether a GPU error has ended this process's use of CUDA. It starts nothing."""
+    return bool(call("device_lost"))
+
+
+def threads() -> int:
+    """The CPU threads that an operation uses: the cores, within any quota and `set_threads`."""
+    return int(call("thread_count"))
 
 
 def set_threads(count: int) -> None:

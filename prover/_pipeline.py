@@ -1,9 +1,10 @@
 """Proves a stream of witnesses, keeping every key's backend busy.
 
 A feeder thread reads the stream while there is room. Each item gets a thread, which makes the
-witness if it is a function and then waits for a lane. A key has two lanes, so one job uploads while
-the other's kernels run. Jobs take lanes as they become ready, whatever their place in the stream:
-otherwise an early producer could wait for a pool buffer that a later one holds.
+witness if it is a function and then waits for a lane. A key has at least two lanes, so one job
+uploads while the other's kernels run; a small key on a GPU has more. Jobs take lanes as they become
+ready, whatever their place in the stream: otherwise an early producer could wait for a pool buffer
+that a later one holds.
 """
 
 import queue
@@ -41,7 +42,7 @@ def prove_many(
     generator: circom's .wasm or native program, which makes witnesses from named inputs.
     producers: how many of those functions, or generators, may run at once. By default one
         function, or a generator on each core.
-    queue_size: items that may wait, beyond the producers' and two for each key.
+    queue_size: items that may wait, beyond the producers' and each key's lanes.
     """
     keys = list(key) if isinstance(key, Sequence) else getattr(key, "_workers", [key])
     if not keys or not all(hasattr(each, "start") for each in keys):
@@ -69,12 +70,19 @@ def _after_current_stream(witness: Any) -> Any:
         return witness  # Its own job will report it.
 
 
+def _lane_count(key: Any) -> int:
+    return key._description["lanes"] if isinstance(key, ProvingKey) else LANES_PER_KEY
+
+
 class _Pipeline:
     def __init__(self, keys: list[Any], producers: int, queue_size: int) -> None:
         self._lanes: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for key in keys * LANES_PER_KEY:
-            self._lanes.put(key)
-        window = producers + len(keys) * LANES_PER_KEY + queue_size
+        counts = [_lane_count(key) for key in keys]
+        for turn in range(max(counts)):  # In turns, so that few jobs still reach every key.
+            for key, count in zip(keys, counts, strict=True):
+                if turn < count:
+                    self._lanes.put(key)
+        window = producers + sum(counts) + queue_size
         self._room = threading.Semaphore(window)
         self._producing = threading.Semaphore(producers)
         self._threads = ThreadPoolExecutor(window, thread_name_prefix="prove_many")

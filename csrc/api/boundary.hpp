@@ -5,12 +5,21 @@
 #include <functional>
 
 #include "groth16.h"
-#include "groth16/verifier.hpp"
+#include "groth16/prover.hpp"
 #include "support/error.hpp"
 #include "support/json.hpp"
 
 struct g16_vk {
   std::shared_ptr<const g16::VerifyingKey> key;
+};
+
+struct g16_circuit {
+  std::shared_ptr<const g16::Matrices> matrices;
+};
+
+struct g16_key {
+  std::shared_ptr<g16::Prover> prover;
+  g16_vk vk;
 };
 
 namespace g16 {
@@ -44,6 +53,12 @@ T versioned(const T* given, const char* name) {
 
 inline const VerifyingKey* trusted_key(const g16_options& options) {
   return options.trusted_vk ? options.trusted_vk->key.get() : nullptr;
+}
+
+inline g16_key* load_key(KeyData key, const g16_options& options) {
+  const auto prover = Prover::load(std::move(key), options, trusted_key(options),
+                                   options.circuit ? options.circuit->matrices : nullptr);
+  return new g16_key{prover, {prover->vk()}};
 }
 
 // For g16_string_free.

@@ -74,28 +74,36 @@ XyzzOf<G> msm_on_gpu(const g16_array& points, const g16_array& given, const g16_
   using C = typename G::Curve;
   constexpr size_t kInG1Points = sizeof(AffineOf<G>) / sizeof(AffineOf<G1<C>>);
   const gpu::DeviceScope scope(options.device);
+  constexpr size_t kDecentWorkspace = 1 << 30;
+  gpu::Card::at(options.device)
+      .make_room((given.on_device ? 0 : given.count * sizeof(Scalar)) +
+                 std::min(kDecentWorkspace, given.count << 11));
   const CheckedScalars<typename C::Fr> scalars(given, gpu::Stream());
 
   const auto capacity = [](size_t chunk) { return capacity_for(chunk, plain_table<G>()); };
   const size_t budget = gpu::usable_memory(options.device_memory);
   size_t chunk = size_t{1} << std::clamp(ceil_log2(points.count), 7, 24);
   while (chunk > 128 && PointStreamer<C>::device_bytes(chunk * kInG1Points) +
-                                MsmLane::device_bytes(capacity(chunk), sizeof(XyzzOf<G>)) >
+                                lane_bytes(capacity(chunk), sizeof(AffineOf<G>)) >
                             budget) {
     chunk /= 2;
   }
-  const MsmLane lane(capacity(chunk), sizeof(XyzzOf<G>));
+  const MsmLane lane(capacity(chunk), sizeof(AffineOf<G>));
   PointStreamer<C> streamer(chunk * kInG1Points);
   if (points.on_device) streamer.uploads().follow(static_cast<cudaStream_t>(points.stream));
   gpu::PhaseTimer timer;
-  return streamer.template sum<G>(plain_points(points), {scalars.values, uint32_t(given.count), 0},
-                                  nullptr, scalars.lengths, lane, timer, "msm");
+  return streamer.template sum<G>(SplitList<G>(plain_points(points)),
+                                  {scalars.values, uint32_t(given.count), 0}, nullptr,
+                                  scalars.lengths, lane, timer, "msm");
 }
 
 template <class Fr>
 void ntt_on_gpu(const g16_array& given, const Domain<Fr>& domain, bool inverse,
                 const g16_options& options) {
   const gpu::DeviceScope scope(options.device);
+  gpu::Card::at(options.device)
+      .make_room((given.on_device ? 0 : given.count * sizeof(Fr)) +
+                 CudaNtt<Fr>::device_bytes(domain.log_size));
   const gpu::Stream stream;
   const CheckedScalars<Fr> scalars(given, stream);
   Fr* const values = reinterpret_cast<Fr*>(scalars.values);

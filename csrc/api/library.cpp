@@ -78,6 +78,8 @@ g16_status g16_info(char** json) {
   return guarded([&] { *required(json, "json") = export_json(describe_machine()); });
 }
 
+uint32_t g16_device_lost(void) { return device_lost(); }
+
 void g16_string_free(char* text) { std::free(text); }
 
 void g16_set_threads(uint32_t count) { set_thread_limit(count); }

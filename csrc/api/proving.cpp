@@ -1,14 +1,11 @@
 // The C API's proving keys and jobs.
 #include "api/boundary.hpp"
+#include "formats/reader.hpp"
+#include "formats/wtns.hpp"
 #include "groth16/key_check.hpp"
 #include "groth16/prover.hpp"
 
 using namespace g16;
-
-struct g16_key {
-  std::shared_ptr<Prover> prover;
-  g16_vk vk;
-};
 
 struct g16_job {
   Job result;
@@ -30,9 +27,7 @@ g16_status g16_key_open(const char* path, const g16_options* given, g16_key** ke
   return guarded([&] {
     required(key, "key");
     const g16_options options = versioned(given, "options");
-    const auto prover =
-        Prover::load(read_key(map_file(required(path, "path"))), options, trusted_key(options));
-    *key = new g16_key{prover, {prover->vk()}};
+    *key = load_key(open_key(required(path, "path")), options);
   });
 }
 
@@ -51,8 +46,9 @@ g16_status g16_key_check(const char* path, const g16_options* given, char** json
   return guarded([&] {
     required(json, "json");
     const g16_options options = versioned(given, "options");
-    *json =
-        export_json(check_key(read_key(map_file(required(path, "path"))), trusted_key(options)));
+    const KeyData key = open_key(required(path, "path"));
+    *json = export_json(
+        while_unchanged(key.file, [&] { return check_key(key, options, trusted_key(options)); }));
   });
 }
 
@@ -75,7 +71,7 @@ g16_status g16_start_wtns(g16_key* key, const void* bytes, uint64_t size,
 g16_status g16_start_wtns_file(g16_key* key, const char* path, const g16_test_blinding* blinding,
                                g16_job** job) {
   return start_job(key, job, [&](Prover& prover) {
-    return prover.start(map_file(required(path, "path")), blinding);
+    return prover.start(map_file_for(required(path, "path"), read_wtns), blinding);
   });
 }
 
@@ -83,6 +79,13 @@ g16_status g16_start_assignment(g16_key* key, const g16_assignment* assignment,
                                 const g16_test_blinding* blinding, g16_job** job) {
   return start_job(key, job, [&](Prover& prover) {
     return prover.start(versioned(required(assignment, "assignment"), "assignment"), blinding);
+  });
+}
+
+g16_status g16_start_packed(g16_key* key, const g16_packed_witness* witness,
+                            const g16_test_blinding* blinding, g16_job** job) {
+  return start_job(key, job, [&](Prover& prover) {
+    return prover.start(versioned(required(witness, "witness"), "witness"), blinding);
   });
 }
 

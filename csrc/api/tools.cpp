@@ -2,6 +2,7 @@
 #include "api/boundary.hpp"
 #include "field/random.hpp"
 #include "formats/r1cs.hpp"
+#include "formats/reader.hpp"
 #include "formats/wtns.hpp"
 #include "msm/cpu_msm.hpp"
 #include "support/host_array.hpp"
@@ -16,7 +17,7 @@ namespace {
 std::unique_ptr<Circuit> circuit_for(const g16_setup_request& request) {
   if (request.r1cs == nullptr)
     return std::make_unique<SyntheticCircuit>(request.curve, request.synthetic);
-  auto circuit = read_r1cs(map_file(request.r1cs));
+  auto circuit = read_r1cs(map_file_for(request.r1cs, read_r1cs));
   if (request.curve != 0 && request.curve != circuit->curve) {
     throw bad_input(
         request.r1cs,
@@ -35,11 +36,11 @@ JsonObject set_up(const g16_setup_request& request, const g16_options& options) 
   required(request.key_out, "key_out");
   const auto circuit = circuit_for(request);
   const BackendChoice backend = choose_backend(options);
-  const KeyFormat format =
-      request.format == G16_FORMAT_BELLMAN ? KeyFormat::kBellman : KeyFormat::kZkey;
+  const bool bellman = request.format == G16_FORMAT_BELLMAN;
   const KeyData key =
-      with_points(make_test_key(*circuit, format, request.seed), backend.cuda, options.device);
-  (format == KeyFormat::kZkey ? write_zkey : write_bellman_key)(request.key_out, key);
+      with_points(make_test_key(*circuit, bellman ? kBellmanFormat : kZkeyFormat, request.seed),
+                  backend.cuda, options.device);
+  (bellman ? write_bellman_key : write_zkey)(request.key_out, key);
 
   if (request.r1cs_out != nullptr) write_r1cs(request.r1cs_out, *circuit);
   if (request.witness_out != nullptr) {
@@ -50,7 +51,7 @@ JsonObject set_up(const g16_setup_request& request, const g16_options& options) 
   }
   return JsonObject()
       .set("curve", curve_name(key.curve))
-      .set("format", key.format_name())
+      .set("format", key.format.name)
       .set("constraints", circuit->constraints)
       .set("wires", key.wires())
       .set("public", key.inputs() - 1)
@@ -79,9 +80,23 @@ g16_status g16_setup(const g16_setup_request* request, const g16_options* option
   });
 }
 
+uint32_t g16_thread_count(void) { return thread_count(); }
+
+g16_status g16_busy_start(uint32_t device) {
+  return guarded([&] { start_busy_clock(device); });
+}
+
+g16_status g16_busy_stop(double* ms) {
+  return guarded([&] { *required(ms, "ms") = stop_busy_clock(); });
+}
+
+g16_status g16_test_device_fault(uint32_t device) {
+  return guarded([&] { provoke_device_fault(device); });
+}
+
 g16_status g16_witness_fits(const char* key_path, const char* wtns_path, uint32_t with_values) {
   return guarded([&] {
-    const KeyData key = read_key(map_file(required(key_path, "key_path")));
+    const KeyData key = open_key(required(key_path, "key_path"));
     if (key.verifies_only) return;
     const Source source = map_file(required(wtns_path, "wtns_path"));
     const WitnessFile file = read_wtns_for(key, source);
@@ -91,7 +106,7 @@ g16_status g16_witness_fits(const char* key_path, const char* wtns_path, uint32_
 
 g16_status g16_values_fit(const char* key_path, const g16_array* given) {
   return guarded([&] {
-    const KeyData key = read_key(map_file(required(key_path, "key_path")));
+    const KeyData key = open_key(required(key_path, "key_path"));
     if (key.verifies_only) return;
     const g16_array& values = required_array(given, "values");
     expect_wire_count(key, "", values.count);

@@ -15,7 +15,8 @@ g16_status g16_proof_decompress(const uint8_t bytes[192], g16_proof* proof) {
 g16_status g16_vk_open(const char* path, g16_vk** vk) {
   return guarded([&] {
     required(vk, "vk");
-    *vk = new g16_vk{VerifyingKey::of(read_key(map_file(required(path, "path"))))};
+    const KeyData key = open_key(required(path, "path"));
+    *vk = new g16_vk{while_unchanged(key.file, [&] { return VerifyingKey::of(key); })};
   });
 }
 

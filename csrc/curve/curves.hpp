@@ -125,21 +125,48 @@ AffineOf<G2<C>> psi(const AffineOf<G2<C>>& q) {
   return {q.x.conjugate() * factor.x, q.y.conjugate() * factor.y};
 }
 
-// For a point on the curve. These are Scott's tests (2021), as proved by El Housni, Guillevic and
-// Piellard (2022): only in the subgroup does an endomorphism act as a certain short scalar.
+template <class G>
+constexpr bool kWholeCurveIsSubgroup = std::is_same_v<G, G1<Bn254>>;
+
+// Scott's tests (2021), as proved by El Housni, Guillevic and Piellard (2022): only in the subgroup
+// does an endomorphism act as a certain short scalar. It multiplies each coordinate, conjugated in
+// G2, by a factor.
+template <class G>
+struct SubgroupTest {
+  Scalar scalar;
+  AffineOf<G> factors;
+};
+
+template <class G>
+const SubgroupTest<G>& subgroup_test() {
+  static const auto test = []() -> SubgroupTest<G> {
+    using C = typename G::Curve;
+    const auto seed = C::Fr::from_small(C::kSeed);
+    const auto one = G::Field::one();
+    if constexpr (std::is_same_v<G, G2<Bn254>>) {
+      return {(seed.squared() * C::Fr::from_small(6)).plain(), psi<C>({one, one})};
+    } else if constexpr (std::is_same_v<G, G2<Bls12381>>) {
+      return {seed.plain(), -psi<C>({one, one})};
+    } else {
+      const auto cube_root_of_one = power(C::Fq::from_small(2), C::Fq::kModulus / 3);
+      return {seed.squared().plain(), {cube_root_of_one, -one}};
+    }
+  }();
+  return test;
+}
+
+// For a point on the curve.
 template <class G>
 bool is_in_subgroup(const AffineOf<G>& p) {
-  using C = typename G::Curve;
-  constexpr Scalar kSeed{{C::kSeed}};
-  if constexpr (std::is_same_v<G, G1<Bn254>>) {
-    return true;  // The whole curve has order r.
-  } else if constexpr (std::is_same_v<G, G2<Bn254>>) {
-    return is_infinity(to_xyzz(p) * kSeed * kSeed * Scalar{{6}} + -psi<C>(p));
-  } else if constexpr (std::is_same_v<G, G2<Bls12381>>) {
-    return is_infinity(to_xyzz(p) * kSeed + psi<C>(p));
+  if constexpr (kWholeCurveIsSubgroup<G>) {
+    return true;
   } else {
-    static const auto cube_root_of_one = power(C::Fq::from_small(2), C::Fq::kModulus / 3);
-    return is_infinity(to_xyzz(p) * kSeed * kSeed + AffineOf<G>{p.x * cube_root_of_one, p.y});
+    const SubgroupTest<G>& test = subgroup_test<G>();
+    AffineOf<G> image = p;
+    if constexpr (std::is_same_v<G, G2<typename G::Curve>>)
+      image = {p.x.conjugate(), p.y.conjugate()};
+    image = {image.x * test.factors.x, image.y * test.factors.y};
+    return is_infinity(to_xyzz(p) * test.scalar + -image);
   }
 }
 

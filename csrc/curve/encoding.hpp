@@ -119,4 +119,10 @@ AffineOf<G> read_point(const StoredPoints& points, size_t index = 0) {
   return point;
 }
 
+template <class G>
+void expect_in_subgroup(const StoredPoints& points, size_t index) {
+  if (!is_in_subgroup<G>(read_point<G>(points, index)))
+    throw bad_point(points, index, "is not in the prime-order subgroup");
+}
+
 }  // namespace g16

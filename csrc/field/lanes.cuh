@@ -122,6 +122,7 @@ struct Lanes<Fp<Prime>> {
     stored = Fp<Prime>::from(value);
   }
   static __device__ __forceinline__ const Held& part(const Held& value) { return value; }
+  static __device__ __forceinline__ Held conjugate(const Held& value) { return value; }
 };
 
 template <class Fq>
@@ -137,6 +138,9 @@ struct Lanes<Fp2<Fq>> {
     Lanes<Fq>::store(reinterpret_cast<Fq*>(&stored)[Held::holds_c1()], value.own);
   }
   static __device__ __forceinline__ const Part& part(const Held& value) { return value.own; }
+  static __device__ __forceinline__ Held conjugate(const Held& value) {
+    return choose(Held::holds_c1(), -value, value);
+  }
 };
 
 template <class F>

@@ -53,7 +53,7 @@ KeyData read_bellman_key(const Source& source) {
   }
   KeyData key{};
   key.name = source.name;
-  key.format = KeyFormat::kBellman;
+  key.format = kBellmanFormat;
   key.curve = Bls12381::kId;
   key.file = source;
 
@@ -99,10 +99,12 @@ void write_bellman_key(const std::string& path, const KeyData& key) {
   write_points<Second>(file, key.gamma2);
   write_points<First>(file, key.delta1);
   write_points<Second>(file, key.delta2);
-  for (const StoredPoints* points : {&key.ic, &key.h, &key.l, &key.a, &key.b1}) {
-    write_list<First>(file, *points);
+  write_list<First>(file, key.ic);
+  if (!key.verifies_only) {
+    for (const StoredPoints* points : {&key.h, &key.l, &key.a, &key.b1})
+      write_list<First>(file, *points);
+    write_list<Second>(file, key.b2);
   }
-  write_list<Second>(file, key.b2);
   file.close();
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "field/uint.hpp"
+#include "formats/repetition.hpp"
 #include "support/parallel.hpp"
 
 namespace g16 {
@@ -44,6 +45,7 @@ class Circuit {
   size_t constraints = 0;
   size_t wires = 0;
   size_t inputs = 0;  // The constant one and the public wires, which come first.
+  Repetition repetition;
 };
 
 }  // namespace g16

@@ -10,7 +10,17 @@
 
 namespace g16 {
 
-enum class KeyFormat { kZkey, kBellman };
+// All that proving needs to know of a family of keys.
+struct KeyFormat {
+  const char* name;
+  uint32_t generator;       // Of its roots of unity. A key works with its own alone.
+  bool quotient_on_coset;   // H takes the quotient's values there; else its coefficients.
+  bool holds_matrices;      // A and B. Else a circuit or an assignment gives the rows.
+  bool omits_unused_wires;  // From the lists A and B, so that density maps are needed.
+};
+
+constexpr KeyFormat kZkeyFormat{"zkey", 5, true, true, false};
+constexpr KeyFormat kBellmanFormat{"bellman", 7, false, false, true};
 
 // One term of matrix A or B, as a zkey has it.
 struct MatrixEntry {
@@ -42,7 +52,6 @@ struct KeyData {
   size_t inputs() const { return ic.count; }
   size_t wires() const { return ic.count + l.count; }
   size_t domain() const { return size_t{1} << log_domain; }
-  const char* format_name() const { return format == KeyFormat::kZkey ? "zkey" : "bellman"; }
 
   // Calls visit(group, points) for every list of points.
   template <class C, class Key, class Visit>
@@ -59,11 +68,12 @@ struct KeyData {
 inline int ceil_log2(size_t count) { return count < 2 ? 0 : 64 - __builtin_clzll(count - 1); }
 
 // Tells the families apart by content.
+KeyData open_key(const std::string& path);
 KeyData read_key(const Source& source);
 KeyData read_zkey(const Source& source);
 KeyData read_bellman_key(const Source& source);
 
-// Both take points in Montgomery form.
+// The first takes points in Montgomery form. The second writes a .vk for a key that verifies only.
 void write_zkey(const std::string& path, const KeyData& key);
 void write_bellman_key(const std::string& path, const KeyData& key);
 

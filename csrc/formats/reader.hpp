@@ -21,10 +21,11 @@ class Reader {
   // The next `count` items of `size` bytes.
   const uint8_t* take(uint64_t count, uint64_t size) {
     if (count > left_ / size) {
-      throw bad_input(
-          file_,
-          text(part_, " is cut short: it needs ", count * size, " more bytes and has ", left_),
-          "the file is incomplete: fetch or generate it again");
+      throw CutShort{bad_input(file_,
+                               text(part_, " is cut short: it needs ", count * size,
+                                    " more bytes and has ", left_),
+                               "the file is incomplete: fetch or generate it again"),
+                     data_ + left_, count * size - left_};
     }
     const uint8_t* const taken = data_;
     data_ += count * size;
@@ -55,6 +56,12 @@ class Reader {
   const uint8_t* data_;
   uint64_t left_;
 };
+
+// map_file, with a pipe refused as soon as `parse` refuses what has arrived.
+template <class Parse>
+Source map_file_for(const std::string& path, const Parse& parse) {
+  return map_file(path, [&](const Source& arrived) { return parse(arrived), true; });
+}
 
 bool starts_with(const Source& source, const std::string& prefix);
 

@@ -104,7 +104,7 @@ KeyData read_zkey(const Source& source) {
   check_protocol(container, source.name);
   KeyData key{};
   key.name = source.name;
-  key.format = KeyFormat::kZkey;
+  key.format = kZkeyFormat;
   key.file = source;
 
   Reader header = container.section(2, "header");
@@ -128,6 +128,12 @@ KeyData read_zkey(const Source& source) {
 
 KeyData read_key(const Source& source) {
   return starts_with(source, kZkey.magic) ? read_zkey(source) : read_bellman_key(source);
+}
+
+KeyData open_key(const std::string& path) {
+  const Source source =
+      map_file(path, [](const Source& arrived) { return !read_key(arrived).verifies_only; });
+  return while_unchanged(source, [&] { return read_key(source); });
 }
 
 void write_zkey(const std::string& path, const KeyData& key) {

@@ -1,6 +1,8 @@
 #include "gpu/devices.hpp"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <map>
 #include <mutex>
@@ -101,6 +103,13 @@ void describe_devices(JsonObject& report) {
 
 #endif
 
+// By us, or by the program that we are part of.
+bool is_driver_loaded() {
+  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (driver != nullptr) dlclose(driver);
+  return driver != nullptr;
+}
+
 // What allocate_host has handed out: each block's size, or 0 if it is pinned.
 std::mutex blocks_mutex;
 std::map<void*, size_t> blocks;
@@ -113,12 +122,35 @@ BackendChoice choose_backend(const g16_options& options) {
     throw bad_input("", text("there is no backend number ", options.backend),
                     "pass a G16_BACKEND_ value");
   }
-  Obstacle obstacle;
-  const std::string usable = try_device(options.device, obstacle);
+  Obstacle obstacle{"the GPU has failed, and this process cannot use it again",
+                    "start the process again"};
+  const std::string usable = device_lost() ? "" : try_device(options.device, obstacle);
   if (!usable.empty()) return {true, usable};
   if (options.backend == G16_BACKEND_AUTO) return {false, obstacle.cause};
-  throw Error(G16_UNAVAILABLE, "the CUDA backend", obstacle.cause,
+  throw Error(device_lost() ? G16_FAULT : G16_UNAVAILABLE, "the CUDA backend", obstacle.cause,
               obstacle.fix + ", or use `--backend cpu`");
+}
+
+BackendChoice choose_backend(const g16_options& options, double cpu_ms) {
+  constexpr double kCudaStartMs = 350;  // Its context, our kernels' code, and its end at exit.
+  const bool gpu_named = options.device != 0 || options.device_memory != 0;
+  if (kCudaCompiled && options.backend == G16_BACKEND_AUTO && !gpu_named && cpu_ms < kCudaStartMs &&
+      access("/dev/nvidiactl", F_OK) == 0 && !is_driver_loaded()) {
+    return {false, "the CPU finishes so little work before CUDA would have started", true};
+  }
+  return choose_backend(options);
+}
+
+void provoke_device_fault(uint32_t device) {
+  g16_options options{};
+  options.backend = G16_BACKEND_CUDA;
+  options.device = device;
+  choose_backend(options);
+#if GROTH16_CUDA
+  const gpu::DeviceScope scope(device);
+  gpu::check(gpu::provoke_fault());
+#endif
+  throw Error(G16_FAULT, "the GPU", "an illegal write went unnoticed", "check `nvidia-smi`");
 }
 
 void require_cuda(const BackendChoice& choice, const char* what) {
@@ -173,8 +205,11 @@ void free_host(void* memory) {
 void copy_from_device(uint32_t, void*, const void*, size_t, void*) {
   require_cuda(choose_backend(g16_options{}), "the data");
 }
+bool device_lost() { return false; }
 DeviceUsage device_usage() { return {}; }
 void reset_device_peak() {}
+void start_busy_clock(uint32_t) {}
+double stop_busy_clock() { return 0; }
 #endif
 
 }  // namespace g16

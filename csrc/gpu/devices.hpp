@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,12 +15,22 @@ constexpr bool kCudaCompiled = GROTH16_CUDA;
 struct BackendChoice {
   bool cuda = false;
   std::string reason;
+  bool for_speed = false;  // The CPU, although a GPU may be there.
 
   const char* name() const { return cuda ? "cuda" : "cpu"; }
 };
 
 // Throws G16_UNAVAILABLE if CUDA was demanded and cannot run.
 BackendChoice choose_backend(const g16_options& options);
+
+// For work that the CPU would do in `cpu_ms`: AUTO takes it if CUDA would take longer to start.
+BackendChoice choose_backend(const g16_options& options, double cpu_ms);
+
+// Whether any call has met an error that ends this process's use of CUDA.
+bool device_lost();
+
+// Throws what follows when a kernel writes to an illegal address.
+[[noreturn]] void provoke_device_fault(uint32_t device);
 
 // Throws unless CUDA was chosen, for data that `what` names and that lies on a GPU.
 void require_cuda(const BackendChoice& choice, const char* what);
@@ -46,8 +55,9 @@ struct DeviceUsage {
 DeviceUsage device_usage();
 void reset_device_peak();
 
-// CUDA builds only. For benchmarks, one at a time: runs `work`, and returns the milliseconds during
-// which some timed phase had kernels on the device.
-double device_busy_ms(uint32_t device, const std::function<void()>& work);
+// For benchmarks, one at a time: the milliseconds between the two calls during which some phase of
+// a finished proof had kernels on the device.
+void start_busy_clock(uint32_t device);
+double stop_busy_clock();
 
 }  // namespace g16

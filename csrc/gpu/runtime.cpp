@@ -1,6 +1,7 @@
 #include "gpu/runtime.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <mutex>
 #include <optional>
@@ -21,9 +22,37 @@ std::mutex usage_mutex;
 DeviceUsage usage;
 size_t live_bytes = 0;
 
-// While device_busy_ms runs: when it began, and the phases since, in milliseconds from then.
+// While the busy clock runs: when it began, and the phases since, in milliseconds from then.
 std::optional<gpu::Event> busy_origin;
 std::vector<std::pair<float, float>> busy_spans;
+
+std::atomic<bool> lost{false};
+
+// The errors after which, as CUDA's manual has it, "the process must be terminated and relaunched".
+bool is_sticky(cudaError_t status) {
+  switch (status) {
+    case cudaErrorIllegalAddress:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorAssert:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+    case cudaErrorExternalDevice:
+    case cudaErrorMpsClientTerminated:
+    case cudaErrorECCUncorrectable:
+    case cudaErrorNvlinkUncorrectable:
+#if CUDART_VERSION >= 12080
+    case cudaErrorContained:
+    case cudaErrorTensorMemoryLeak:
+#endif
+      return true;
+    default:
+      return false;
+  }
+}
 
 float elapsed_ms(cudaEvent_t from, cudaEvent_t to) {
   float ms = 0;
@@ -32,6 +61,8 @@ float elapsed_ms(cudaEvent_t from, cudaEvent_t to) {
 }
 
 }  // namespace
+
+bool device_lost() { return lost; }
 
 DeviceUsage device_usage() {
   const std::lock_guard lock(usage_mutex);
@@ -43,21 +74,17 @@ void reset_device_peak() {
   usage.peak_bytes = live_bytes;
 }
 
-double device_busy_ms(uint32_t device, const std::function<void()>& work) {
+void start_busy_clock(uint32_t device) {
   const gpu::DeviceScope scope(device);
-  struct Recording {
-    Recording() {
-      const std::lock_guard lock(usage_mutex);
-      busy_spans.clear();
-      busy_origin.emplace(cudaEventDefault).record(nullptr);
-    }
-    ~Recording() {
-      const std::lock_guard lock(usage_mutex);
-      busy_origin.reset();
-    }
-  } recording;
-  work();
   const std::lock_guard lock(usage_mutex);
+  busy_spans.clear();
+  busy_origin.emplace(cudaEventDefault).record(nullptr);
+  busy_origin->wait();
+}
+
+double stop_busy_clock() {
+  const std::lock_guard lock(usage_mutex);
+  busy_origin.reset();
   std::sort(busy_spans.begin(), busy_spans.end());
   float busy = 0, reached = 0;
   for (const auto& [begin, end] : busy_spans) {
@@ -70,8 +97,9 @@ double device_busy_ms(uint32_t device, const std::function<void()>& work) {
 void copy_from_device(uint32_t device, void* host, const void* source, size_t bytes, void* stream) {
   const gpu::DeviceScope scope(device);
   cudaPointerAttributes where{};
-  if (!gpu::succeeded(cudaPointerGetAttributes(&where, source)) ||
-      where.type == cudaMemoryTypeUnregistered) {
+  const cudaError_t status = cudaPointerGetAttributes(&where, source);
+  if (is_sticky(status)) gpu::check(status);
+  if (!gpu::succeeded(status) || where.type == cudaMemoryTypeUnregistered) {
     throw bad_input("", "an array marked as on the GPU is not", "clear `on_device`");
   }
   const auto producer = static_cast<cudaStream_t>(stream);
@@ -82,8 +110,10 @@ void copy_from_device(uint32_t device, void* host, const void* source, size_t by
 namespace gpu {
 
 bool succeeded(cudaError_t status) {
-  if (status != cudaSuccess) cudaGetLastError();
-  return status == cudaSuccess;
+  if (status == cudaSuccess) return true;
+  if (is_sticky(status)) lost = true;
+  cudaGetLastError();
+  return false;
 }
 
 void check(cudaError_t status) {
@@ -94,7 +124,8 @@ void check(cudaError_t status) {
         "stop other programs on it, set a smaller device memory budget, or use `--backend cpu`");
   }
   throw Error(G16_FAULT, "the GPU",
-              text(cudaGetErrorName(status), ": ", cudaGetErrorString(status)),
+              text(cudaGetErrorName(status), ": ", cudaGetErrorString(status),
+                   lost ? "; this process cannot use it again" : ""),
               "start the process again; if it recurs, check `nvidia-smi` or use `--backend cpu`");
 }
 
@@ -105,11 +136,15 @@ int attribute(cudaDeviceAttr which) {
   return value;
 }
 
-size_t usable_memory(size_t budget) {
+size_t free_memory() {
   size_t free = 0, total = 0;
   check(cudaMemGetInfo(&free, &total));
   constexpr size_t kForTheDriver = 256 << 20;  // Kernels' code and stacks come later.
-  const size_t available = free - std::min(free, kForTheDriver);
+  return free - std::min(free, kForTheDriver);
+}
+
+size_t usable_memory(size_t budget) {
+  const size_t available = free_memory();
   return budget != 0 ? std::min(budget, available) : available / 10 * 9;
 }
 
@@ -162,17 +197,18 @@ Event::Event(unsigned flags) {
 }
 
 Stream::Stream(Priority priority) {
-  check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, priority));
-}
-
-Stream::~Stream() {
-  succeeded(cudaStreamSynchronize(stream_));
-  succeeded(cudaStreamDestroy(stream_));
+  cudaStream_t stream;
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority));
+  stream_.reset(stream, [](cudaStream_t finished) {
+    succeeded(cudaStreamSynchronize(finished));
+    succeeded(cudaStreamDestroy(finished));
+  });
 }
 
 void Stream::follow(cudaStream_t other) const {
-  followed_.record(other);
-  followed_.hold(stream_);
+  if (other == *this) return;
+  followed_->record(other);
+  followed_->hold(*this);
 }
 
 PhaseTimer::Range::Range(const char* name) { nvtxRangePushA(name); }

@@ -19,6 +19,9 @@ void check(cudaError_t status);
 // Of the current device.
 int attribute(cudaDeviceAttr which);
 
+// What may still be allocated on the current device.
+size_t free_memory();
+
 // `budget` if it is set and free, and else most of what is free.
 size_t usable_memory(size_t budget);
 
@@ -66,6 +69,9 @@ class PinnedArray {
 
 class Event {
  public:
+  // wait() sleeps, which frees a core and wakes a little later than spinning does.
+  static constexpr unsigned kSleeping = cudaEventDisableTiming | cudaEventBlockingSync;
+
   explicit Event(unsigned flags = cudaEventDisableTiming);
 
   operator cudaEvent_t() const { return event_.get(); }
@@ -79,24 +85,22 @@ class Event {
   std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> event_{nullptr, cudaEventDestroy};
 };
 
-// Independent of the default stream. Its destructor waits for its work.
+// Independent of the default stream. Copies are the same stream, and the last waits for its work.
 class Stream {
  public:
   enum Priority { kNormal = 0, kHigh = -1, kUrgent = -2 };
 
   explicit Stream(Priority priority = kNormal);
-  Stream(const Stream&) = delete;
-  ~Stream();
 
-  operator cudaStream_t() const { return stream_; }
-  void wait() const { check(cudaStreamSynchronize(stream_)); }
+  operator cudaStream_t() const { return stream_.get(); }
+  void wait() const { check(cudaStreamSynchronize(*this)); }
 
   // Later work here waits for all that is queued on `other` now.
   void follow(cudaStream_t other) const;
 
  private:
-  cudaStream_t stream_ = nullptr;
-  Event followed_;
+  std::shared_ptr<CUstream_st> stream_;
+  std::shared_ptr<Event> followed_ = std::make_shared<Event>();
 };
 
 // Times phases on the device, and marks them for profilers as NVTX ranges.

@@ -24,19 +24,26 @@ class StagingPool {
     return pools[device];
   }
 
-  void copy(int device, uint8_t* destination, const uint8_t* source, size_t bytes,
-            cudaStream_t stream) {
+  void copy(int device, const std::vector<Transfer>& transfers, cudaStream_t stream) {
+    std::vector<Transfer> pieces;
+    for (const auto& [destination, source, bytes] : transfers) {
+      for (size_t at = 0; at < bytes; at += kPieceBytes) {
+        pieces.push_back({static_cast<uint8_t*>(destination) + at,
+                          static_cast<const uint8_t*>(source) + at,
+                          std::min(kPieceBytes, bytes - at)});
+      }
+    }
     const std::lock_guard lock(mutex_);
     std::atomic<size_t> next{0};
-    parallel_tasks(std::min(kWorkers, divide_up(bytes, kPieceBytes)), [&](size_t worker) {
+    parallel_tasks(std::min(kWorkers, pieces.size()), [&](size_t worker) {
       check(cudaSetDevice(device));
-      size_t slot = 2 * worker;
-      for (size_t at; (at = next.fetch_add(kPieceBytes)) < bytes; slot ^= 1) {
-        const size_t size = std::min(kPieceBytes, bytes - at);
-        uint8_t* const piece = memory_.data() + slot * kPieceBytes;
+      for (size_t slot = 2 * worker, i; (i = next++) < pieces.size(); slot ^= 1) {
+        const Transfer& piece = pieces[i];
+        uint8_t* const pinned = memory_.data() + slot * kPieceBytes;
         sent_[slot].wait();
-        std::memcpy(piece, source + at, size);
-        check(cudaMemcpyAsync(destination + at, piece, size, cudaMemcpyHostToDevice, stream));
+        std::memcpy(pinned, piece.source, piece.bytes);
+        check(cudaMemcpyAsync(piece.destination, pinned, piece.bytes, cudaMemcpyHostToDevice,
+                              stream));
         sent_[slot].record(stream);
       }
     });
@@ -63,15 +70,17 @@ bool uploads_in_background(const void* source) {
 void upload(void* destination, const void* source, size_t bytes, cudaStream_t stream) {
   if (bytes == 0) return;
   const cudaMemoryType type = memory_type(source);
+  if (type == cudaMemoryTypeUnregistered && bytes > kPieceBytes)
+    return upload({{destination, source, bytes}}, stream);
   if (type != cudaMemoryTypeDevice) count_upload(bytes);
-  if (type != cudaMemoryTypeUnregistered || bytes <= kPieceBytes) {
-    check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDefault, stream));
-    return;
-  }
+  check(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDefault, stream));
+}
+
+void upload(const std::vector<Transfer>& transfers, cudaStream_t stream) {
+  for (const Transfer& transfer : transfers) count_upload(transfer.bytes);
   int device = 0;
   check(cudaGetDevice(&device));
-  StagingPool::of(device).copy(device, static_cast<uint8_t*>(destination),
-                               static_cast<const uint8_t*>(source), bytes, stream);
+  StagingPool::of(device).copy(device, transfers, stream);
 }
 
 void download(void* destination, const void* source, size_t bytes, cudaStream_t stream) {

@@ -13,6 +13,15 @@ bool uploads_in_background(const void* source);
 // once per device, which is several times as fast as the driver's own way.
 void upload(void* destination, const void* source, size_t bytes, cudaStream_t stream);
 
+struct Transfer {
+  void* destination;
+  const void* source;
+  size_t bytes;
+};
+
+// Many copies from the host, through the pool together. The sources are free on return.
+void upload(const std::vector<Transfer>& transfers, cudaStream_t stream);
+
 // Waits for the stream and the copy.
 void download(void* destination, const void* source, size_t bytes, cudaStream_t stream);
 

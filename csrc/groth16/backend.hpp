@@ -3,8 +3,8 @@
 //
 // With a and b the rows' values, c = a * b, and a prime marking values on the coset:
 //
-//   zkey     h = a' * b' - c', taken as it stands by points in the coset's Lagrange basis
-//   bellman  h = (interpolate(a' * b') - interpolate(c)) / (shift^N - 1), as coefficients
+//   on the coset  h = a' * b' - c', taken as it stands by points in the coset's Lagrange basis
+//   coefficients  h = (interpolate(a' * b') - interpolate(c)) / (shift^N - 1)
 //
 // Six transforms either way. A bad witness gives a wrong h, which verification then catches.
 #pragma once
@@ -12,26 +12,25 @@
 #include <memory>
 
 #include "formats/key_data.hpp"
-#include "groth16/constraints.hpp"
+#include "groth16/witness.hpp"
 #include "ntt/domain.hpp"
 #include "support/timings.hpp"
 
 namespace g16 {
 
-// Scalars at any alignment, in counts that fit the key.
-struct Witness {
-  std::string name;
-  const uint8_t* inputs = nullptr;
-  const uint8_t* aux = nullptr;
-  bool montgomery = false;
-  bool on_device = false;  // Then `aux` follows `inputs`, and `stream` writes them.
-  void* stream = nullptr;
+// What a backend proves from. It must outlive the backend.
+struct Statement {
+  KeyData key;
+  std::shared_ptr<const Matrices> circuit;  // If there is one, each witness is checked against it.
+  Densities densities;                      // The circuit's, for a key that omits unused wires.
+};
 
-  // For a bellman key; `a` and `b` are on the host, in Montgomery form.
-  const uint8_t* a = nullptr;
-  const uint8_t* b = nullptr;
-  size_t rows = 0;
-  const Densities* densities = nullptr;
+// Where a key is now.
+struct Placement {
+  size_t device_bytes = 0;
+  bool streamed = false;
+  double resident_share = 0;
+  size_t lanes = 2;
 };
 
 template <class C>
@@ -58,31 +57,32 @@ class Backend {
   // Returns when it no longer needs the witness. The sums must not outlive the backend.
   virtual std::unique_ptr<PendingSums<C>> start(const Witness& witness, bool with_b1) = 0;
 
-  virtual size_t device_bytes() const { return 0; }
-  virtual bool is_streamed() const { return false; }
+  virtual Placement placement() const { return {}; }
+
+  // Whether proofs depend on what the key's file held after it was loaded.
+  virtual bool rereads_key() const { return true; }
 };
 
-// The key must outlive the backend.
 template <class C>
-std::unique_ptr<Backend<C>> make_cpu_backend(const KeyData& key);
+std::unique_ptr<Backend<C>> make_cpu_backend(const Statement& statement);
 
 template <class C>
-std::unique_ptr<Backend<C>> make_cuda_backend(const KeyData& key, const g16_options& options);
+std::unique_ptr<Backend<C>> make_cuda_backend(const Statement& statement,
+                                              const g16_options& options);
 
-// The two families take different roots of unity, and a key works with its own alone.
 template <class C>
-Domain<typename C::Fr> domain_of(KeyFormat format, int log_size) {
+Domain<typename C::Fr> domain_of(const KeyFormat& format, int log_size) {
   using Fr = typename C::Fr;
-  if (format == KeyFormat::kBellman) {
-    return {log_size, root_of_unity<Fr>(7, log_size), Fr::from_small(7)};
-  }
-  return {log_size, root_of_unity<Fr>(5, log_size),
-          log_size < C::kTwoAdicity ? root_of_unity<Fr>(5, log_size + 1) : Fr::from_small(25)};
+  const Fr generator = Fr::from_small(format.generator);
+  const Fr shift = !format.quotient_on_coset   ? generator
+                   : log_size < C::kTwoAdicity ? root_of_unity<Fr>(format.generator, log_size + 1)
+                                               : generator.squared();
+  return {log_size, root_of_unity<Fr>(format.generator, log_size), shift};
 }
 
-// Turns the difference of bellman's two interpolations into h, and out of Montgomery form.
+// Turns the difference of the two interpolations into h's coefficients, out of Montgomery form.
 template <class Fr>
-Fr bellman_quotient_factor(const Domain<Fr>& domain) {
+Fr coefficient_factor(const Domain<Fr>& domain) {
   return (domain.inverse_size() * domain.vanishing_at(domain.shift).inverse()).over_r();
 }
 

@@ -5,17 +5,6 @@
 namespace g16 {
 namespace {
 
-// Sets bits `first` and up from a bitmap of `length` bits; from all ones if it is null.
-void copy_bits(const uint64_t* source, size_t length, size_t first, std::vector<uint64_t>& words) {
-  const int shift = first % 64;
-  for (size_t i = 0; i < WireSet::words_for(length); ++i) {
-    uint64_t word = source ? source[i] : ~uint64_t{0};
-    if (i == length / 64) word &= (uint64_t{1} << length % 64) - 1;
-    words[first / 64 + i] |= word << shift;
-    if (shift != 0 && word >> (64 - shift)) words[first / 64 + i + 1] |= word >> (64 - shift);
-  }
-}
-
 // Repeated terms can cancel, so they are summed first.
 template <class Fr>
 void mark_wires(const std::vector<Term>& given, std::vector<uint64_t>& words) {
@@ -35,31 +24,34 @@ void mark_wires(const std::vector<Term>& given, std::vector<uint64_t>& words) {
   }
 }
 
-template <class Fr>
-void evaluate_in(const Circuit& circuit, const std::string& subject, const Scalar* wires, Scalar* a,
-                 Scalar* b) {
-  // A product of two plain numbers is short of Montgomery form by R^2.
-  const Fr r_squared = Fr::one().times_r().times_r();
-  const auto sum = [&](const std::vector<Term>& terms) {
-    Fr total = Fr::zero();
-    for (const Term& term : terms) {
-      total = total + Fr::from_raw(term.coefficient) * Fr::from_raw(wires[term.wire]);
-    }
-    return total * r_squared;
+// Marks, in every later copy of the block, the wires that are marked in the first.
+void repeat_marks(const Circuit& circuit, std::vector<uint64_t>& words) {
+  const auto repeat = [&](size_t first, size_t length, size_t end) {
+    if (length == 0) return;
+    const std::vector<uint64_t> marks = cut_bits(words, first, length);
+    for (size_t at = first + length; at < end; at += length)
+      copy_bits(marks.data(), length, at, words);
   };
-  circuit.visit_all([&](size_t row, const Constraint& constraint) {
-    const Fr left = sum(constraint[0]), right = sum(constraint[1]);
-    if (left * right != sum(constraint[2])) {
-      throw rejected(
-          subject,
-          text("the witness breaks constraint ", row, " (counting from 0) of ", circuit.name),
-          "generate the witness again from this circuit");
+  repeat(circuit.repetition.first_input, circuit.repetition.block_inputs, circuit.inputs);
+  repeat(circuit.repetition.first_aux, circuit.repetition.block_aux, circuit.wires);
+}
+
+template <class Fr>
+void evaluate_in(const Matrices& matrices, const std::string& subject, const Scalar* wires,
+                 Scalar* a, Scalar* b) {
+  const MatricesView view = matrices.view();
+  parallel_ranges(view.constraints, 1 << 10, [&](size_t begin, size_t end) {
+    for (size_t row = begin; row < end; ++row) {
+      RowSums<Fr> sums{};
+      sums.add_terms(view, RowSpan::of(view, row), 1, reinterpret_cast<const Fr*>(wires));
+      if (view.has_c && sums.a * sums.b != sums.c) throw broken_constraint(matrices, subject, row);
+      if (a != nullptr) a[row] = sums.a.raw();
+      if (b != nullptr) b[row] = sums.b.raw();
     }
-    if (a != nullptr) a[row] = left.raw(), b[row] = right.raw();
   });
-  for (size_t i = 0; i < circuit.inputs && a != nullptr; ++i) {
-    a[circuit.constraints + i] = Fr::from_plain(wires[i]).raw();
-    b[circuit.constraints + i] = {};
+  for (size_t i = 0; i < view.closing_rows; ++i) {
+    if (a != nullptr) a[view.constraints + i] = Fr::from_plain(wires[i]).raw();
+    if (b != nullptr) b[view.constraints + i] = {};
   }
 }
 
@@ -67,13 +59,20 @@ void evaluate_in(const Circuit& circuit, const std::string& subject, const Scala
 
 Densities densities_of(const Circuit& circuit) {
   std::vector<uint64_t> in_a(WireSet::words_for(circuit.wires)), in_b(in_a.size());
-  copy_bits(nullptr, circuit.inputs, 0, in_a);
+  const Repetition& repetition = circuit.repetition;
+  const size_t rows =
+      std::min(circuit.constraints, size_t{repetition.header_rows} + repetition.block_rows);
   with_curve(circuit.curve, [&](auto curve) {
-    circuit.visit_all([&](size_t, const Constraint& constraint) {
-      mark_wires<typename decltype(curve)::Fr>(constraint[0], in_a);
-      mark_wires<typename decltype(curve)::Fr>(constraint[1], in_b);
+    parallel_ranges(rows, Circuit::kBlockRows, [&](size_t begin, size_t) {
+      circuit.visit_block(begin / Circuit::kBlockRows, [&](size_t, const Constraint& constraint) {
+        mark_wires<typename decltype(curve)::Fr>(constraint[0], in_a);
+        mark_wires<typename decltype(curve)::Fr>(constraint[1], in_b);
+      });
     });
   });
+  repeat_marks(circuit, in_a);
+  repeat_marks(circuit, in_b);
+  copy_bits(nullptr, circuit.inputs, 0, in_a);
   return {WireSet(std::move(in_a)), WireSet(std::move(in_b))};
 }
 
@@ -99,11 +98,28 @@ Densities densities_of(const g16_assignment& given) {
   return {join(nullptr, given.aux_in_a.words), join(given.inputs_in_b.words, given.aux_in_b.words)};
 }
 
-void evaluate_rows(const Circuit& circuit, const std::string& subject, const Scalar* wires,
+void evaluate_rows(const Matrices& matrices, const std::string& subject, const Scalar* wires,
                    Scalar* a, Scalar* b) {
-  with_curve(circuit.curve, [&](auto curve) {
-    evaluate_in<typename decltype(curve)::Fr>(circuit, subject, wires, a, b);
+  with_curve(matrices.curve, [&](auto curve) {
+    evaluate_in<typename decltype(curve)::Fr>(matrices, subject, wires, a, b);
   });
+}
+
+Error broken_constraint(const Matrices& matrices, const std::string& subject, size_t row) {
+  constexpr size_t kMostNamed = 8;
+  const RowSpan span = RowSpan::of(matrices.view(), row);
+  std::vector<uint32_t> named;
+  std::string wires;
+  for (size_t i = span.begin; i < span.end && named.size() < kMostNamed; ++i) {
+    const uint32_t wire = matrices.repetition.moved(matrices.terms[i].wire, span.copy);
+    if (wire == 0 || std::count(named.begin(), named.end(), wire) != 0) continue;
+    wires += text(named.empty() ? ", which reads wires " : ", ", wire);
+    named.push_back(wire);
+  }
+  return rejected(
+      subject,
+      text("the witness breaks constraint ", row, " (counting from 0) of ", matrices.name, wires),
+      "generate the witness again from this circuit");
 }
 
 }  // namespace g16

@@ -1,8 +1,8 @@
-// What a bellman key leaves to the circuit: the rows' values, and which wires have points.
+// What follows from a circuit, on the CPU: the rows' values, and which wires have points.
 #pragma once
 
-#include "formats/circuit.hpp"
 #include "groth16.h"
+#include "groth16/matrices.hpp"
 #include "msm/wire_set.hpp"
 
 namespace g16 {
@@ -15,9 +15,12 @@ struct Densities {
 Densities densities_of(const Circuit& circuit);
 Densities densities_of(const g16_assignment& assignment);
 
-// Writes A * wires and B * wires in Montgomery form, circuit.rows() of each, unless `a` and `b`
-// are null. Throws G16_REJECTED, about `subject`, for the first constraint that does not hold.
-void evaluate_rows(const Circuit& circuit, const std::string& subject, const Scalar* wires,
+// Writes A * wires and B * wires in Montgomery form, matrices.rows() of each, where `a` or `b`
+// is not null. `wires` is aligned to 16 bytes. Throws broken_constraint for the first that does not
+// hold.
+void evaluate_rows(const Matrices& matrices, const std::string& subject, const Scalar* wires,
                    Scalar* a, Scalar* b);
+
+Error broken_constraint(const Matrices& matrices, const std::string& subject, size_t row);
 
 }  // namespace g16

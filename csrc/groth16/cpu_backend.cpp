@@ -32,34 +32,28 @@ class CpuBackend : public Backend<C> {
   using Fr = typename C::Fr;
 
  public:
-  explicit CpuBackend(const KeyData& key)
-      : key_(key),
-        domain_(domain_of<C>(key.format, key.log_domain)),
+  explicit CpuBackend(const Statement& statement)
+      : key_(statement.key),
+        circuit_(statement.circuit.get()),
+        domain_(domain_of<C>(key_.format, key_.log_domain)),
         ntt_(domain_),
-        a_(key.a),
-        l_(key.l),
-        h_(key.h),
-        b2_(key.b2) {
-    if (key.format == KeyFormat::kZkey) matrices_.emplace(key);
+        a_(key_.a),
+        l_(key_.l),
+        h_(key_.h),
+        b2_(key_.b2) {
+    if (key_.format.holds_matrices) matrices_.emplace(key_);
   }
 
   std::unique_ptr<PendingSums<C>> start(const Witness& witness, bool with_b1) override {
     auto sums = std::make_unique<ReadySums<C>>();
     Timings& phases = sums->phases;
     const size_t inputs = key_.inputs();
-    const HostArray<Scalar> wires(key_.wires());
-    load_scalars<Fr>(witness.name, witness.inputs, inputs, witness.montgomery, wires.data());
-    load_scalars<Fr>(witness.name, witness.aux, key_.l.count, witness.montgomery, &wires[inputs],
-                     inputs);
+    const HostArray<Scalar> wires = plain_wires(witness, C::kId, inputs, key_.wires());
 
     {
       const HostArray<Fr> a(domain_.size()), b(domain_.size());
-      if (matrices_) {
-        phases.measure("rows", [&] { multiply_matrices(wires.data(), a.data(), b.data()); });
-      } else if (witness.rows != 0) {
-        std::memcpy(a.data(), witness.a, witness.rows * sizeof(Fr));
-        std::memcpy(b.data(), witness.b, witness.rows * sizeof(Fr));
-      }
+      fill_rows(witness, wires.data(), reinterpret_cast<Scalar*>(a.data()),
+                reinterpret_cast<Scalar*>(b.data()), phases);
       const auto h = phases.measure("ntt", [&] { return quotient(a.data(), b.data()); });
       sums->quotient = phases.measure("msm_h", [&] { return h_.sum(h.data()); });
     }
@@ -77,15 +71,21 @@ class CpuBackend : public Backend<C> {
   }
 
  private:
-  void multiply_matrices(const Scalar* wires, Fr* a, Fr* b) const {
-    const HostArray<uint32_t>& starts = matrices_->row_starts();
-    parallel_ranges(domain_.size(), 1 << 10, [&](size_t begin, size_t end) {
-      for (size_t i = starts[begin]; i < starts[end]; ++i) {
-        const MatrixEntry entry = matrices_->entry(i);
-        Fr& sum = (entry.matrix == 0 ? a : b)[entry.row];
-        sum = sum + Fr::load(entry.coefficient) * Fr::from_raw(wires[entry.wire]);
-      }
-    });
+  void fill_rows(const Witness& witness, const Scalar* wires, Scalar* a, Scalar* b,
+                 Timings& phases) const {
+    if (witness.a != nullptr) {
+      std::memcpy(a, witness.a, witness.rows * sizeof(Scalar));
+      std::memcpy(b, witness.b, witness.rows * sizeof(Scalar));
+      return;
+    }
+    if (circuit_) {
+      phases.measure("constraints", [&] {
+        evaluate_rows(*circuit_, witness.name, wires, matrices_ ? nullptr : a,
+                      matrices_ ? nullptr : b);
+      });
+    }
+    if (matrices_)
+      phases.measure("rows", [&] { evaluate_rows(*matrices_, witness.name, wires, a, b); });
   }
 
   // Overwrites a and b.
@@ -104,14 +104,14 @@ class CpuBackend : public Backend<C> {
     parallel_for(size, [&](size_t i) { a[i] = a[i] * b[i]; });
 
     HostArray<Scalar> h(size);
-    if (key_.format == KeyFormat::kZkey) {
+    if (key_.format.quotient_on_coset) {
       to_coset(c.data());
       parallel_for(size, [&](size_t i) { h[i] = (a[i] - c[i]).plain(); });
     } else {
       ntt_.interpolate(a);
       ntt_.interpolate(c.data());
       const auto off_coset = domain_.off_coset();
-      const Fr factor = bellman_quotient_factor(domain_);
+      const Fr factor = coefficient_factor(domain_);
       parallel_for(size, [&, factors = off_coset.view()](size_t i) {
         h[reverse_bits(i, domain_.log_size)] = ((a[i] * factors[i] - c[i]) * factor).raw();
       });
@@ -120,6 +120,7 @@ class CpuBackend : public Backend<C> {
   }
 
   const KeyData& key_;
+  const Matrices* circuit_;
   Domain<Fr> domain_;
   CpuNtt<Fr> ntt_;
   std::optional<Matrices> matrices_;
@@ -130,11 +131,11 @@ class CpuBackend : public Backend<C> {
 }  // namespace
 
 template <class C>
-std::unique_ptr<Backend<C>> make_cpu_backend(const KeyData& key) {
-  return std::make_unique<CpuBackend<C>>(key);
+std::unique_ptr<Backend<C>> make_cpu_backend(const Statement& statement) {
+  return std::make_unique<CpuBackend<C>>(statement);
 }
 
-template std::unique_ptr<Backend<Bn254>> make_cpu_backend<Bn254>(const KeyData&);
-template std::unique_ptr<Backend<Bls12381>> make_cpu_backend<Bls12381>(const KeyData&);
+template std::unique_ptr<Backend<Bn254>> make_cpu_backend<Bn254>(const Statement&);
+template std::unique_ptr<Backend<Bls12381>> make_cpu_backend<Bls12381>(const Statement&);
 
 }  // namespace g16

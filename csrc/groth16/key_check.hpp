@@ -8,6 +8,6 @@
 namespace g16 {
 
 // Throws G16_REJECTED for the first point outside its group, and for a key that is not `trusted`.
-JsonObject check_key(const KeyData& key, const VerifyingKey* trusted);
+JsonObject check_key(const KeyData& key, const g16_options& options, const VerifyingKey* trusted);
 
 }  // namespace g16

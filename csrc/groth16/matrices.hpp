@@ -1,31 +1,39 @@
-// A zkey's matrices A and B, checked and indexed by row.
+// A circuit's matrices in memory of our own, whatever their source: checked, indexed by row, and
+// with repeated coefficients pooled.
 #pragma once
 
-#include <cstring>
-
+#include "formats/circuit.hpp"
 #include "formats/key_data.hpp"
+#include "groth16/matrices_view.hpp"
 #include "support/host_array.hpp"
 
 namespace g16 {
 
-class Matrices {
+class Matrices : public Circuit {
  public:
+  // A and B, with a row for each of the domain's; the closing rows are among them.
   explicit Matrices(const KeyData& key);
+  explicit Matrices(const Circuit& circuit);
+  explicit Matrices(const g16_recording& recording);  // In recording.cpp.
 
-  // Row i's entries, of both matrices, are those from row_starts()[i] up to row_starts()[i + 1].
-  const HostArray<uint32_t>& row_starts() const { return row_starts_; }
-  const uint8_t* entry_bytes() const { return entries_; }
+  void visit_block(size_t block, const Visitor& visit) const override;
 
-  MatrixEntry entry(size_t i) const {
-    MatrixEntry copy;
-    std::memcpy(&copy, entries_ + i * sizeof copy, sizeof copy);
-    return copy;
-  }
+  MatricesView view() const;
+  size_t bytes() const;
+
+  // As MatricesView describes them.
+  HostArray<uint32_t> row_starts;
+  HostArray<MatrixTerm> terms;
+  HostArray<Scalar> coefficients;
 
  private:
-  const uint8_t* entries_;
-  HostArray<MatrixEntry> sorted_;  // Only for a key whose entries are not in row order.
-  HostArray<uint32_t> row_starts_;
+  class Pool;
+
+  void count_to_starts();
+  void join(const std::vector<Pool>& pools);
+  void scale_coefficients();
+
+  bool has_c_ = true;
 };
 
 }  // namespace g16

@@ -21,42 +21,44 @@ using Job = std::shared_future<ProofResult>;
 
 class Prover : public std::enable_shared_from_this<Prover> {
  public:
-  // `trusted` may be null.
+  // `trusted` may be null. `circuit` stands for `options.circuit`.
   static std::shared_ptr<Prover> load(KeyData key, const g16_options& options,
-                                      const VerifyingKey* trusted);
+                                      const VerifyingKey* trusted,
+                                      std::shared_ptr<const Matrices> circuit = {});
 
   virtual ~Prover() = default;
 
   Job start(const std::string& name, const g16_array& wires, const g16_test_blinding* blinding);
   Job start(const Source& wtns, const g16_test_blinding* blinding);
   Job start(const g16_assignment& assignment, const g16_test_blinding* blinding);
+  Job start(const g16_packed_witness& packed, const g16_test_blinding* blinding);
 
-  const KeyData& key() const { return key_; }
+  const KeyData& key() const { return statement_.key; }
   const std::shared_ptr<const VerifyingKey>& vk() const { return vk_; }
   JsonObject describe() const;
 
-  virtual size_t device_bytes() const = 0;
-  virtual bool is_streamed() const = 0;
+  virtual Placement placement() const = 0;
 
  protected:
-  Prover(KeyData key, const g16_options& options, const VerifyingKey* trusted);
+  Prover(KeyData key, const g16_options& options, const VerifyingKey* trusted,
+         std::shared_ptr<const Matrices> circuit);
 
   // `result` has the public values, and `watch` has run since the caller's call.
   virtual Job prove(const Witness& witness, const g16_test_blinding* blinding, ProofResult result,
                     const Stopwatch& watch) = 0;
 
-  KeyData key_;
+  Statement statement_;
   std::shared_ptr<const VerifyingKey> vk_;
-  std::unique_ptr<Circuit> circuit_;
   BackendChoice choice_;
 
  private:
-  void attach_circuit(const char* path);
+  void expect_rows() const;
+  void expect_fit(const Circuit& circuit) const;
+  Job start_from_wires(Witness& witness, const g16_test_blinding* blinding, const Stopwatch& watch);
   void check_densities(const Densities& densities, const std::string& subject) const;
   std::vector<g16_scalar> public_values(const Witness& witness) const;
 
   uint32_t device_;
-  Densities densities_;  // Of the circuit, for a bellman key.
   double load_ms_ = 0;
 };
 

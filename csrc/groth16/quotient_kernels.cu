@@ -1,3 +1,4 @@
+#include "curve/curves.hpp"
 #include "field/lanes.cuh"
 #include "gpu/launch.cuh"
 #include "groth16/quotient_kernels.hpp"
@@ -6,27 +7,6 @@ namespace g16 {
 namespace {
 
 constexpr uint32_t kLongRow = 64;
-
-template <class Fr>
-struct RowSums {
-  Fr a, b;
-
-  __device__ void add_terms(const MatrixEntry* entries, uint32_t begin, uint32_t end, uint32_t step,
-                            const Fr* wires) {
-    G16_NO_UNROLL
-    for (size_t i = begin; i < end; i += step) {
-      const MatrixEntry entry = entries[i];
-      Fr coefficient;
-      memcpy(&coefficient, entry.coefficient, sizeof coefficient);
-      const Fr term = coefficient * wires[entry.wire];
-      if (entry.matrix == 0) {
-        a = a + term;
-      } else {
-        b = b + term;
-      }
-    }
-  }
-};
 
 template <class Fr>
 __device__ Fr warp_total(Fr value) {
@@ -43,26 +23,30 @@ __device__ Fr warp_total(Fr value) {
 
 // A thread per row, in whole warps; a warp shares its long rows.
 template <class Fr>
-__global__ void sum_rows(const MatrixEntry* entries, const uint32_t* row_starts, size_t rows,
-                         const Fr* wires, Fr* a, Fr* b) {
+__global__ void sum_rows(const __grid_constant__ MatricesView matrices, size_t rows,
+                         const Fr* wires, Fr* a, Fr* b, uint32_t* first_broken) {
   const size_t row = gpu::thread_index();
   const unsigned lane = threadIdx.x % 32;
-  const uint32_t begin = row < rows ? row_starts[row] : 0,
-                 end = row < rows ? row_starts[row + 1] : 0;
-  const bool is_long = end - begin > kLongRow;
+  const RowSpan span = row < matrices.constraints ? RowSpan::of(matrices, row) : RowSpan{};
+  const bool is_long = span.end - span.begin > kLongRow;
   RowSums<Fr> sums{};
-  if (!is_long) sums.add_terms(entries, begin, end, 1, wires);
+  if (!is_long) sums.add_terms(matrices, span, 1, wires);
 
   for (unsigned waiting = __ballot_sync(kWholeWarp, is_long); waiting != 0;
        waiting &= waiting - 1) {
     const unsigned owner = __ffs(waiting) - 1;
+    RowSpan shared = shuffled(span, owner, 32);
+    shared.begin += lane;
     RowSums<Fr> share{};
-    share.add_terms(entries, __shfl_sync(kWholeWarp, begin, owner) + lane,
-                    __shfl_sync(kWholeWarp, end, owner), 32, wires);
-    share = {warp_total(share.a), warp_total(share.b)};
+    share.add_terms(matrices, shared, 32, wires);
+    share = {warp_total(share.a), warp_total(share.b), warp_total(share.c)};
     if (lane == owner) sums = share;
   }
-  if (row < rows) a[row] = sums.a, b[row] = sums.b;
+  if (matrices.has_c && sums.a * sums.b != sums.c) atomicMin(first_broken, uint32_t(row));
+  if (row >= rows || a == nullptr) return;
+  const size_t input = row - matrices.constraints;
+  a[row] = input < matrices.closing_rows ? wires[input].times_r() : sums.a;
+  b[row] = sums.b;
 }
 
 template <class Fr>
@@ -90,11 +74,11 @@ __global__ void subtract_coefficients(const Fr* ab, const Fr* c, PowersView<Fr> 
 }  // namespace
 
 template <class Fr>
-void QuotientKernels<Fr>::multiply_matrices(const MatrixEntry* entries, const uint32_t* row_starts,
-                                            size_t rows, const Fr* wires, Fr* a, Fr* b,
+void QuotientKernels<Fr>::multiply_matrices(const MatricesView& matrices, size_t rows,
+                                            const Fr* wires, Fr* a, Fr* b, uint32_t* first_broken,
                                             cudaStream_t stream) {
-  gpu::launch(sum_rows<Fr>, gpu::Grid::covering(rows), stream, entries, row_starts, rows, wires, a,
-              b);
+  gpu::launch(sum_rows<Fr>, gpu::Grid::covering(rows), stream, matrices, rows, wires, a, b,
+              first_broken);
 }
 
 template <class Fr>
@@ -104,15 +88,15 @@ void QuotientKernels<Fr>::multiply(Fr* values, const Fr* factors, size_t count,
 }
 
 template <class Fr>
-void QuotientKernels<Fr>::finish_zkey(Fr* a, const Fr* b, const Fr* c, size_t count,
-                                      cudaStream_t stream) {
+void QuotientKernels<Fr>::finish_on_coset(Fr* a, const Fr* b, const Fr* c, size_t count,
+                                          cudaStream_t stream) {
   gpu::launch(subtract_on_coset<Fr>, gpu::Grid::covering(count), stream, a, b, c, count);
 }
 
 template <class Fr>
-void QuotientKernels<Fr>::finish_bellman(const Fr* ab, const Fr* c, PowersView<Fr> off_coset,
-                                         const Fr& factor, int log_size, Fr* h,
-                                         cudaStream_t stream) {
+void QuotientKernels<Fr>::finish_coefficients(const Fr* ab, const Fr* c, PowersView<Fr> off_coset,
+                                              const Fr& factor, int log_size, Fr* h,
+                                              cudaStream_t stream) {
   gpu::launch(subtract_coefficients<Fr>, gpu::Grid::covering(size_t{1} << log_size), stream, ab, c,
               off_coset, factor, log_size, h);
 }

@@ -152,7 +152,9 @@ std::shared_ptr<const VerifyingKey> VerifyingKey::of(const KeyData& key) {
     using C = decltype(curve);
     const auto second = [](const StoredPoints& point) { return to_api(read_point<G2<C>>(point)); };
     std::vector<g16_g1> ic(key.ic.count);
-    for (size_t i = 0; i < ic.size(); ++i) ic[i] = to_api(read_point<G1<C>>(key.ic, i));
+    parallel_ranges(ic.size(), 256, [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) ic[i] = to_api(read_point<G1<C>>(key.ic, i));
+    });
     return create({key.curve, to_api(read_point<G1<C>>(key.alpha1)), second(key.beta2),
                    second(key.gamma2), second(key.delta2), ic.data(), ic.size()},
                   key.name);

@@ -26,7 +26,7 @@ enum {
   G16_BAD_INPUT = 2,     /* A file or argument that cannot be read, or does not fit the key. */
   G16_UNAVAILABLE = 3,   /* CUDA was asked for, and is not compiled in or has no usable GPU. */
   G16_OUT_OF_MEMORY = 4, /* On the host or the device. */
-  G16_FAULT = 5          /* The GPU or the system failed. */
+  G16_FAULT = 5          /* The GPU or the system failed. See also g16_device_lost. */
 };
 
 enum { G16_BN254 = 1, G16_BLS12_381 = 2 };
@@ -50,6 +50,10 @@ G16_API const char* g16_fingerprint(void);
 /* JSON: `cuda_compiled`, `archs` (numbers), `backends` (usable here), `auto` (`backend`,
  * `reason`), `devices` (each `index`, `name`, `arch`, `memory`), `cpu` (`threads`, `adx`). */
 G16_API g16_status g16_info(char** json);
+
+/* 1 once a call has met a GPU error that CUDA cannot recover from, such as an illegal address.
+ * Every later use of a GPU is then G16_FAULT, and only a new process helps. Costs nothing. */
+G16_API uint32_t g16_device_lost(void);
 
 /* Frees any `char**` result. */
 G16_API void g16_string_free(char* text);
@@ -125,6 +129,47 @@ G16_API g16_status g16_vk_alpha_beta(const g16_vk* vk, uint8_t coefficients[12][
 G16_API g16_status g16_verify(const g16_vk* vk, const g16_scalar* public_values, uint64_t count,
                               const g16_proof* proof);
 
+/* ---- Recorded circuits ---- */
+
+typedef struct g16_circuit g16_circuit;
+
+#define G16_AUX 0x80000000u
+
+typedef struct g16_term {
+  uint32_t wire;        /* An input's index (0 is the constant one), or G16_AUX | an auxiliary's. */
+  uint32_t coefficient; /* An index into the recording's coefficients. */
+} g16_term;
+
+/* Row i has the terms from row_starts[i] up to row_starts[i + 1], in any order. */
+typedef struct g16_matrix {
+  const uint32_t* row_starts; /* One more than the rows; the first is 0. */
+  const g16_term* terms;
+} g16_matrix;
+
+/* Constraints a * b = c, and the wires that are allocated with them. */
+typedef struct g16_circuit_part {
+  uint64_t rows, inputs, aux;
+  g16_matrix a, b, c;
+} g16_circuit_part;
+
+/* A header, then `repeats` copies of a block. Wires are numbered as if there were one copy: the
+ * header's come first, and the constant is the first of its inputs. In copy k, the block's own
+ * wires move up by k * block.inputs or k * block.aux. A circuit without repetition is all header.
+ * Leave out the closing row of each input. */
+typedef struct g16_recording {
+  uint32_t struct_size;
+  uint32_t curve;
+  const char* name; /* For errors; may be NULL. */
+  const g16_scalar* coefficients;
+  uint64_t coefficient_count;
+  g16_circuit_part header, block;
+  uint64_t repeats;
+} g16_recording;
+
+/* Checks and copies the recording. A key keeps its circuit alive. */
+G16_API g16_status g16_circuit_create(const g16_recording* recording, g16_circuit** circuit);
+G16_API void g16_circuit_free(g16_circuit* circuit);
+
 /* ---- Proving ---- */
 
 typedef struct g16_key g16_key;
@@ -133,17 +178,19 @@ typedef struct g16_job g16_job;
 typedef struct g16_options {
   uint32_t struct_size;
   uint32_t backend;
-  uint32_t device;          /* The GPU's index. */
-  uint32_t expected_proofs; /* Tables are precomputed only where they pay. 0: very many. */
-  uint64_t device_memory;   /* Bytes that we may allocate on the GPU. 0: most of what is free. */
-  const char* r1cs;         /* Names a bad witness's first broken constraint. A bellman key needs
-                               it, except for assignments. */
-  const g16_vk* trusted_vk; /* The key is G16_REJECTED unless its own equals this one. */
-  double dense_share;       /* The share of a witness expected to be neither 0 nor 1: a small one
-                               saves tables that would not pay. 0: unknown. */
+  uint32_t device;            /* The GPU's index. */
+  uint32_t expected_proofs;   /* Tables, and AUTO's GPU, are used where they pay. 0: very many. */
+  uint64_t device_memory;     /* Bytes that we may allocate on the GPU. 0: most of what is free. */
+  const char* r1cs;           /* Names a bad witness's first broken constraint. A bellman key needs
+                                 it, except for assignments. */
+  const g16_vk* trusted_vk;   /* The key is G16_REJECTED unless its own equals this one. */
+  double dense_share;         /* The share of a witness expected to be neither 0 nor 1: a small one
+                                 saves tables that would not pay. 0: unknown. */
+  const g16_circuit* circuit; /* Serves as `r1cs` does; give one of the two at most. */
 } g16_options;
 
-/* A snarkjs .zkey or bellman .params, mapped: leave it unchanged until the key is freed.
+/* A snarkjs .zkey or bellman .params, mapped. Replace the file by renaming: if it is written to
+ * while the key is open, proofs may fail with G16_BAD_INPUT.
  * `options` may be NULL. Jobs keep their key alive, so the two may be freed in any order. */
 G16_API g16_status g16_key_open(const char* path, const g16_options* options, g16_key** key);
 G16_API void g16_key_free(g16_key* key);
@@ -152,11 +199,12 @@ G16_API void g16_key_free(g16_key* key);
 G16_API const g16_vk* g16_key_get_vk(const g16_key* key);
 
 /* JSON: `curve` (bn254, bls12-381), `format` (zkey, bellman), `wires`, `public`, `domain`,
- * `backend`, `reason`, `device_bytes`, `streamed`, `load_ms`, `warnings` (strings). */
+ * `backend`, `reason`, `device_bytes`, `streamed`, `resident_share` (of its points, on the GPU
+ * now), `lanes` (the jobs in flight that keep it busy), `load_ms`, `warnings` (strings). */
 G16_API g16_status g16_key_describe(const g16_key* key, char** json);
 
 /* Checks the range, curve and subgroup of every point in a key; G16_REJECTED names the first bad
- * one. JSON: `curve`, `format`, `points`, `warnings`. */
+ * one. JSON: `curve`, `format`, `points`, `backend`, `reason`, `warnings`. */
 G16_API g16_status g16_key_check(const char* path, const g16_options* options, char** json);
 
 /* FOR TESTS ONLY: whoever knows these can test guesses at the witness. The paper's r and s. */
@@ -184,6 +232,26 @@ typedef struct g16_assignment {
   uint64_t aux_count;
 } g16_assignment;
 
+/* `count` consecutive auxiliaries. Wire i of them is bit i % 64 of bits[i / 64], except that wire
+ * positions[j] is values[j]. With `bits` NULL, `values` has all `count` and no positions. */
+typedef struct g16_wire_run {
+  uint64_t count;
+  const uint64_t* bits;
+  const uint32_t* positions; /* Ascending. */
+  const g16_scalar* values;
+  uint64_t value_count;
+} g16_wire_run;
+
+/* A witness that is mostly bits, on the host, in runs that threads can fill apart. */
+typedef struct g16_packed_witness {
+  uint32_t struct_size;
+  uint32_t montgomery;      /* Whether the inputs and the values are in that form. */
+  const g16_scalar* inputs; /* The constant one first. */
+  uint64_t input_count;
+  const g16_wire_run* runs; /* All the auxiliaries, in order. */
+  uint64_t run_count;
+} g16_packed_witness;
+
 /* Each starts one proof and returns once the backend can take the next; the caller's buffers are
  * then free. `blinding` is NULL outside tests: it then comes from the operating system. */
 G16_API g16_status g16_start(g16_key* key, const g16_array* witness,
@@ -194,6 +262,8 @@ G16_API g16_status g16_start_wtns_file(g16_key* key, const char* path,
                                        const g16_test_blinding* blinding, g16_job** job);
 G16_API g16_status g16_start_assignment(g16_key* key, const g16_assignment* assignment,
                                         const g16_test_blinding* blinding, g16_job** job);
+G16_API g16_status g16_start_packed(g16_key* key, const g16_packed_witness* witness,
+                                    const g16_test_blinding* blinding, g16_job** job);
 
 /* Waits for the proof, which has passed g16_verify if this returns G16_OK. `public_values` takes
  * ic_count - 1 scalars. `timings` is a JSON object of milliseconds by phase, with `total`; phases

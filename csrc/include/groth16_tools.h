@@ -34,6 +34,30 @@ typedef struct g16_setup_request {
 G16_API g16_status g16_setup(const g16_setup_request* request, const g16_options* options,
                              char** json);
 
+/* Opens a one-party bellman key for `options->circuit`, for tests. It needs no file, and on a GPU
+ * its points are made there. A seed of 0 takes the trapdoor from the operating system. `vk_out`
+ * and `params_out` name files to write, and may be NULL. */
+G16_API g16_status g16_test_key_open(uint64_t seed, const char* vk_out, const char* params_out,
+                                     const g16_options* options, g16_key** key);
+
+/* What bellperson's synthesis gives for this witness, computed on the CPU. `a` and `b` take a
+ * Montgomery scalar for each row, the closing ones too. The bitmaps take a bit for each input and
+ * then each auxiliary, in whole words. Any may be NULL. A broken constraint is G16_REJECTED. */
+G16_API g16_status g16_circuit_evaluate(const g16_circuit* circuit,
+                                        const g16_packed_witness* witness, g16_scalar* a,
+                                        g16_scalar* b, uint64_t* wires_in_a, uint64_t* wires_in_b);
+
+/* The CPU threads that an operation uses: g16_info's figure, without starting CUDA. */
+G16_API uint32_t g16_thread_count(void);
+
+/* The milliseconds between these two calls during which some phase of a finished proof had kernels
+ * on that GPU. One measurement at a time. */
+G16_API g16_status g16_busy_start(uint32_t device);
+G16_API g16_status g16_busy_stop(double* ms);
+
+/* Makes a kernel write to an illegal address, to test what follows. Always fails. */
+G16_API g16_status g16_test_device_fault(uint32_t device);
+
 /* Whether a witness fits a key that is not loaded yet. The first reads only the file's header,
  * unless `with_values` is set; the second takes plain scalars on the host. */
 G16_API g16_status g16_witness_fits(const char* key_path, const char* wtns_path,
@@ -69,8 +93,9 @@ typedef struct g16_bench_request {
 /* Every timed result is checked; a wrong one is G16_FAULT. JSON: `backend`, `median_ms`, `min_ms`,
  * `max_ms`, `runs`, `load_ms` (key load or precomputation), `phases` (median milliseconds by name),
  * `peak_host_bytes`, `peak_device_bytes`, `allocations` (on the device or pinned, while timing);
- * for proofs also `domain`, `streamed`, `upload_bytes` (a proof), `host_growth_bytes` (while
- * timing), and where asked for `batch_ms`, `batch_busy_share` and `pageable_ms`. */
+ * for proofs also `domain`, `streamed`, `resident_share`, `upload_bytes` (a proof),
+ * `host_growth_bytes` (while timing), and where asked for `batch_ms`, `batch_busy_share` and
+ * `pageable_ms`. */
 G16_API g16_status g16_bench(const g16_bench_request* request, const g16_options* options,
                              char** json);
 

@@ -28,15 +28,21 @@ inline Error scalar_out_of_range(const std::string& subject, size_t index) {
                    "reduce it, or check that it was made for this curve");
 }
 
+// One scalar at any alignment, made plain. `index` is its place in an error.
+template <class Fr>
+Scalar load_scalar(const std::string& subject, const void* bytes, bool montgomery, size_t index) {
+  const Fr value = Fr::load(bytes);
+  if (!value.is_reduced()) throw scalar_out_of_range(subject, index);
+  return montgomery ? value.plain() : value.raw();
+}
+
 // Copies scalars from any alignment to plain ones, checking their range. `first_index` is the
 // first one's place in an error.
 template <class Fr>
 void load_scalars(const std::string& subject, const uint8_t* bytes, size_t count, bool montgomery,
                   Scalar* scalars, size_t first_index = 0) {
   parallel_for(count, [&](size_t i) {
-    const Fr value = Fr::load(bytes + i * sizeof(Fr));
-    if (!value.is_reduced()) throw scalar_out_of_range(subject, first_index + i);
-    scalars[i] = montgomery ? value.plain() : value.raw();
+    scalars[i] = load_scalar<Fr>(subject, bytes + i * sizeof(Fr), montgomery, first_index + i);
   });
 }
 

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <array>
+#include <functional>
+#include <optional>
 #include <tuple>
+#include <utility>
 
 #include "curve/fixed_base.hpp"
+#include "gpu/card.hpp"
 #include "msm/cuda_lane.hpp"
 #include "msm/wire_set.hpp"
 
@@ -20,7 +24,13 @@ class PointDecoder {
   template <class G>
   void decode(AffineOf<G>* points, size_t count, Encoding encoding, size_t first,
               cudaStream_t stream) const {
-    GroupKernels<G>::decode(points, count, encoding, first, first_bad_.data(), stream);
+    TableKernels<G>::decode(points, count, encoding, first, first_bad_.data(), stream);
+  }
+
+  template <class G>
+  void test_subgroup(const AffineOf<G>* points, size_t count, size_t first,
+                     cudaStream_t stream) const {
+    TableKernels<G>::check_subgroup(points, count, first, first_bad_.data(), stream);
   }
 
   // Waits for the stream, and throws what the CPU backend would.
@@ -33,6 +43,7 @@ class PointDecoder {
     gpu::download(&stored, points.data + index * sizeof stored, sizeof stored, stream);
     const char* const problem = decode_point<G>(&stored, points.encoding, decoded);
     if (problem != nullptr) throw bad_point(points, index, problem);
+    if (!is_in_subgroup<G>(decoded)) expect_in_subgroup<G>(points, index);
     throw Error(G16_FAULT, "the GPU", text("it misread point ", index, " of ", points.name),
                 "check `nvidia-smi`, or use `--backend cpu`");
   }
@@ -40,6 +51,28 @@ class PointDecoder {
  private:
   gpu::DeviceArray<uint32_t> first_bad_{1};
 };
+
+// Checks every point's range, curve and subgroup, and throws for the first bad one.
+template <class G>
+void check_points_on_gpu(const StoredPoints& list, int device) {
+  const gpu::DeviceScope scope(device);
+  const size_t piece = std::min<size_t>(list.count, 1 << 20);
+  gpu::Card::at(device).make_room(2 * piece * sizeof(AffineOf<G>));
+  const gpu::DeviceArray<AffineOf<G>> halves(2 * piece);
+  const PointDecoder decoder;
+  const gpu::Stream streams[2];  // One uploads while the other checks.
+  decoder.reset(streams[0]);
+  streams[0].wait();
+  for (size_t done = 0, half = 0; done < list.count; done += piece, half ^= 1) {
+    const size_t count = std::min(piece, list.count - done);
+    AffineOf<G>* const points = halves.data() + half * piece;
+    gpu::upload(points, list.data + done * sizeof *points, count * sizeof *points, streams[half]);
+    decoder.decode<G>(points, count, list.encoding, done, streams[half]);
+    decoder.test_subgroup<G>(points, count, done, streams[half]);
+  }
+  streams[1].wait();
+  decoder.check<G>(list, streams[0]);
+}
 
 // Multiplies the generator by logarithms from the host, in pieces that fit a scratch buffer.
 template <class G>
@@ -61,7 +94,7 @@ class DeviceGenerator {
     for (size_t done = 0; done < count; done += piece) {
       const size_t size = std::min(piece, count - done);
       gpu::upload(scalars, logarithms + done * sizeof(Scalar), size * sizeof(Scalar), stream_);
-      GroupKernels<G>::multiply_generator(table_, scalars, size, sums, result + done, stream_);
+      TableKernels<G>::multiply_generator(table_, scalars, size, sums, result + done, stream_);
     }
     stream_.wait();
   }
@@ -71,6 +104,24 @@ class DeviceGenerator {
   gpu::DeviceArray<AffineOf<G>> points_;
   GeneratorTable<G> table_;
 };
+
+// Makes the points from `first` up, in their places on the host.
+template <class G>
+void multiply_on_gpu(const StoredPoints& logarithms, size_t first, AffineOf<G>* points) {
+  const size_t piece = std::min<size_t>(logarithms.count - first, 1 << 20);
+  const size_t scratch_size = piece * DeviceGenerator<G>::kScratchPerPoint;
+  const gpu::DeviceArray<uint8_t> scratch(scratch_size);
+  const gpu::DeviceArray<AffineOf<G>> results(piece);
+  const gpu::Stream stream;
+  const DeviceGenerator<G> generator(logarithms.count - first, stream);
+  for (size_t done = first; done < logarithms.count; done += piece) {
+    const size_t count = std::min(piece, logarithms.count - done);
+    generator.multiply(logarithms.data + done * sizeof(Scalar), count, scratch.data(), scratch_size,
+                       results.data());
+    parallel_for(count, [&](size_t i) { points[done + i] = {}; });  // Faults the pages in parallel.
+    gpu::download(points + done, results.data(), count * sizeof *points, stream);
+  }
+}
 
 template <class G>
 class DeviceTable {
@@ -96,7 +147,7 @@ class DeviceTable {
     for (int level = 1; level < shape.levels; ++level) {
       for (size_t done = 0; done < level_size_; done += piece) {
         AffineOf<G>* const next = points_.data() + level * level_size_ + done;
-        GroupKernels<G>::times_power_of_two(next - level_size_, std::min(piece, level_size_ - done),
+        TableKernels<G>::times_power_of_two(next - level_size_, std::min(piece, level_size_ - done),
                                             shape.stride(), static_cast<XyzzOf<G>*>(lane.scratch()),
                                             next, stream);
       }
@@ -118,16 +169,15 @@ class DeviceWireSet {
   explicit DeviceWireSet(size_t wires)
       : words_(WireSet::words_for(wires)), ranks_(WireSet::words_for(wires)) {}
 
-  static size_t device_bytes(size_t wires) { return WireSet::words_for(wires) * 12; }
-
   void assign(const WireSet& set, cudaStream_t stream) const {
     gpu::upload(words_.data(), set.words().data(), set.words().size() * sizeof(uint64_t), stream);
     gpu::upload(ranks_.data(), set.ranks().data(), set.words().size() * sizeof(uint32_t), stream);
   }
 
-  DeviceScalars filter(DeviceScalars scalars) const {
-    scalars.members = words_.data();
-    scalars.ranks = ranks_.data();
+  // For the scalars from wire `first`, a multiple of 64.
+  DeviceScalars filter(DeviceScalars scalars, size_t first = 0) const {
+    scalars.members = words_.data() + first / 64;
+    scalars.ranks = ranks_.data() + first / 64;
     return scalars;
   }
 
@@ -136,8 +186,43 @@ class DeviceWireSet {
   gpu::DeviceArray<uint32_t> ranks_;
 };
 
-// Sums over points that stay where they are: each chunk is an MSM of its own, and uploads while
-// the one before it runs.
+// A list of which only the first `resident` points are on the device, if any.
+template <class G>
+class SplitList {
+ public:
+  // Logarithms cannot be streamed, so the points that are not resident are made here.
+  explicit SplitList(const StoredPoints& list, size_t resident = 0)
+      : given_(list), on_host_(list), resident_(resident) {
+    if (list.encoding != Encoding::kLogarithm || resident == list.count) return;
+    made_ = HostArray<AffineOf<G>>(list.count);
+    // A filtered sum may stop a word of wires short of the last resident point.
+    multiply_on_gpu<G>(list, resident - std::min<size_t>(resident, 64), made_.data());
+    on_host_.data = made_.bytes();
+    on_host_.encoding = Encoding::kMontgomery;
+  }
+
+  // Puts the resident points there, to be summed `span` at a time. Borrows the lane's scratch.
+  void load(size_t span, const MsmLane& lane) {
+    StoredPoints first = given_;
+    first.count = resident_;
+    span_ = span;
+    if (resident_ != 0) table_.emplace(first, 0, plain_table<G>(), lane);
+  }
+
+  const StoredPoints& on_host() const { return on_host_; }
+  const AffineOf<G>* on_device() const { return table_->points(); }
+  size_t resident() const { return resident_; }
+  size_t span() const { return span_; }
+
+ private:
+  StoredPoints given_, on_host_;
+  size_t resident_, span_ = 0;
+  HostArray<AffineOf<G>> made_;
+  std::optional<DeviceTable<G>> table_;
+};
+
+// Sums over a list piece by piece. Each is an MSM of its own, and one that is not resident uploads
+// while the one before it runs.
 template <class C>
 class PointStreamer {
  public:
@@ -147,15 +232,20 @@ class PointStreamer {
 
   static size_t device_bytes(size_t chunk) { return 2 * chunk * sizeof(AffineOf<G1<C>>); }
 
-  // `members` is the host's copy of the scalars' filter, if they have one. Waits for the sum.
+  // `members` is the host's copy of the scalars' filter, if they have one. Calls `meanwhile` once
+  // the device has work. Waits for the sum.
   template <class G>
-  XyzzOf<G> sum(const StoredPoints& list, const DeviceScalars& scalars, const WireSet* members,
+  XyzzOf<G> sum(const SplitList<G>& list, const DeviceScalars& scalars, const WireSet* members,
                 const BitLengths& lengths, const MsmLane& lane, gpu::PhaseTimer& timer,
-                const char* phase) {
+                const char* phase, std::function<void()> meanwhile = {}) {
     const size_t chunk = chunk_bytes_ / sizeof(AffineOf<G>);
     const auto rank = [&](size_t wire) -> size_t {
       return members ? members->ranks()[WireSet::words_for(wire)] : wire;
     };
+    const auto wires_with = [&](size_t points) {
+      return std::min<size_t>(scalars.count, members ? members->prefix_with(points) : points);
+    };
+    const size_t resident_wires = list.resident() ? wires_with(list.resident()) : 0;
     auto& partial_sums = std::get<std::array<PartialSums<G>, 2>>(partial_sums_);
     XyzzOf<G> total{};
     const auto collect = [&](size_t half) {
@@ -165,35 +255,46 @@ class PointStreamer {
 
     decoder_.reset(lane.stream());
     for (PartialSums<G>& sums : partial_sums) sums.expect({});
-    size_t half = 0;
-    for (size_t begin = 0; begin < scalars.count; begin += chunk, half ^= 1) {
-      const size_t end = std::min<size_t>(scalars.count, begin + chunk),
-                   count = rank(end) - rank(begin);
+    for (size_t begin = 0, end, half = 0; begin < scalars.count; begin = end, half ^= 1) {
+      const bool is_resident = begin < resident_wires;
+      const size_t first = rank(begin);
+      end = is_resident ? std::min(resident_wires, wires_with(first + list.span()))
+                        : wires_with(first + chunk);
+      const size_t count = rank(end) - first;
       DeviceScalars part{scalars.values + begin, uint32_t(end - begin), uint32_t(count)};
       if (members != nullptr) {
         part.members = scalars.members + begin / 64;
         part.ranks = scalars.ranks + begin / 64;
-        part.first_rank = rank(begin);
+        part.first_rank = first;
       }
       collect(half);
-      auto* const points = reinterpret_cast<AffineOf<G>*>(staging_.data() + half * chunk_bytes_);
-      gpu::upload(points, list.data + rank(begin) * sizeof *points, count * sizeof *points,
-                  uploads_);
-      lane.stream().follow(uploads_);
-      decoder_.decode<G>(points, count, list.encoding, rank(begin), lane.stream());
+      const AffineOf<G>* const points = is_resident
+                                            ? list.on_device() + first
+                                            : stage<G>(list.on_host(), first, count, half, lane);
       partial_sums[half].enqueue(lane, plan_msm(lengths, count, plain_table<G>(), lane.capacity()),
                                  part, points, timer, phase);
       summed_[half].record(lane.stream());
+      if (meanwhile) std::exchange(meanwhile, nullptr)();
     }
     collect(0);
     collect(1);
-    decoder_.check<G>(list, lane.stream());
+    decoder_.check<G>(list.on_host(), lane.stream());
     return total;
   }
 
   const gpu::Stream& uploads() const { return uploads_; }
 
  private:
+  template <class G>
+  const AffineOf<G>* stage(const StoredPoints& list, size_t first, size_t count, size_t half,
+                           const MsmLane& lane) const {
+    auto* const points = reinterpret_cast<AffineOf<G>*>(staging_.data() + half * chunk_bytes_);
+    gpu::upload(points, list.data + first * sizeof *points, count * sizeof *points, uploads_);
+    lane.stream().follow(uploads_);
+    decoder_.decode<G>(points, count, list.encoding, first, lane.stream());
+    return points;
+  }
+
   size_t chunk_bytes_;
   gpu::DeviceArray<uint8_t> staging_;
   std::tuple<std::array<PartialSums<G1<C>>, 2>, std::array<PartialSums<G2<C>>, 2>> partial_sums_;

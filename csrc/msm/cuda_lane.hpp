@@ -9,18 +9,13 @@ namespace g16 {
 
 class MsmLane {
  public:
-  // `xyzz_bytes` is that of the largest group that it will serve.
-  MsmLane(MsmCapacity capacity, size_t xyzz_bytes,
-          gpu::Stream::Priority priority = gpu::Stream::kNormal)
+  // `affine_bytes` is that of the largest group that it will serve.
+  MsmLane(MsmCapacity capacity, size_t affine_bytes, gpu::Stream stream = gpu::Stream())
       : capacity_(capacity),
-        scratch_bytes_(scratch_bytes(capacity, xyzz_bytes)),
-        words_(word_count(capacity)),
+        scratch_bytes_(lane_scratch_bytes(capacity, affine_bytes)),
+        words_(lane_words(capacity)),
         scratch_(scratch_bytes_),
-        stream_(priority) {}
-
-  static size_t device_bytes(MsmCapacity capacity, size_t xyzz_bytes) {
-    return word_count(capacity) * sizeof(uint32_t) + scratch_bytes(capacity, xyzz_bytes);
-  }
+        stream_(std::move(stream)) {}
 
   const gpu::Stream& stream() const { return stream_; }
   MsmCapacity capacity() const { return capacity_; }
@@ -46,15 +41,6 @@ class MsmLane {
   }
 
  private:
-  static size_t word_count(MsmCapacity capacity) {
-    return capacity.entries + 2 * capacity.buckets + 1 + SortBuffers::kBinWords;
-  }
-
-  // The sort's, and then the buckets'.
-  static size_t scratch_bytes(MsmCapacity capacity, size_t xyzz_bytes) {
-    return std::max(capacity.entries * 8, BucketLayout(capacity, xyzz_bytes / 2).bytes);
-  }
-
   MsmCapacity capacity_;
   size_t scratch_bytes_;
   gpu::DeviceArray<uint32_t> words_;
@@ -113,6 +99,8 @@ class PartialSums {
 // Checks scalars on the device, and learns their sizes for the planner.
 class ScalarSurvey {
  public:
+  explicit ScalarSurvey(unsigned event_flags = cudaEventDisableTiming) : done_(event_flags) {}
+
   template <class Fr>
   void enqueue(Scalar* scalars, size_t count, bool montgomery, cudaStream_t stream) const {
     DigitKernels<Fr>::survey(scalars, count, montgomery, on_device_.data(), stream);
@@ -121,12 +109,12 @@ class ScalarSurvey {
     done_.record(stream);
   }
 
-  // Throws, about `subject`, if a scalar is out of range.
-  BitLengths wait(const std::string& subject) const {
+  // Throws, about `subject`, if a scalar is out of range. It counts from `first_index`.
+  BitLengths wait(const std::string& subject, size_t first_index = 0) const {
     done_.wait();
     const Survey& survey = *on_host_.data();
     if (survey.first_out_of_range != kNone)
-      throw scalar_out_of_range(subject, survey.first_out_of_range);
+      throw scalar_out_of_range(subject, first_index + survey.first_out_of_range);
     return survey.lengths;
   }
 

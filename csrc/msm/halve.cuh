@@ -9,8 +9,7 @@
 
 #include <algorithm>
 
-#include "curve/sum_runs.cuh"
-#include "msm/sort.hpp"
+#include "msm/stages.cuh"
 
 namespace g16 {
 
@@ -192,11 +191,10 @@ __global__ void __launch_bounds__(kPointThreads, kAdditionBlocks<F>)
   }
 }
 
-// `most` bounds the result's points. `scratch_points` must allow one block a tile of one row.
 template <class F>
-void launch_halving(const SortedDigits& digits, const Affine<F>* table, size_t most,
-                    Affine<F>* result, Affine<F>* scratch, size_t scratch_points,
-                    cudaStream_t stream) {
+void Halver<F>::launch(const SortedDigits& digits, const Affine<F>* table, size_t most,
+                       Affine<F>* result, Affine<F>* scratch, size_t scratch_points,
+                       cudaStream_t stream) {
   const size_t rows_of_scratch = scratch_points / (kRowPoints<F> * 3 << digits.halvings >> 2);
   const size_t blocks = std::min({gpu::resident_blocks(halve<F>, kPointThreads), rows_of_scratch,
                                   gpu::divide_up(most, kRowPoints<F>)});

@@ -3,6 +3,8 @@
 #include <array>
 #include <limits>
 
+#include "support/error.hpp"
+
 namespace g16 {
 namespace {
 
@@ -13,7 +15,6 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 // Places in a table, and in the sorted list, have 31 bits.
 constexpr size_t kMaxPlaces = (size_t{1} << 31) - 1;
 constexpr MsmCapacity kLargest{kMaxPlaces, size_t{1} << kLogMaxBuckets, kMaxPlaces};
-constexpr size_t kLongRound = size_t{1} << 28;  // Entries. A longer one only takes more memory.
 
 // Costs in mixed additions, fitted on an H100.
 constexpr double kPerEntry = 0.08;      // Its sorting.
@@ -80,7 +81,7 @@ class Planner {
     return least + kPerEntry * entries + kPerUsedBucket * used_buckets + rest;
   }
 
-  MsmPlan plan(const Layout& layout, double cost) const {
+  MsmPlan plan(const Layout& layout, double cost, size_t longest_round) const {
     MsmPlan plan{layout.width(), {}, {}, cost};
     for (int set = 0; has_digits(layout, set); ++set) {
       plan.set_starts.push_back(layout.set_start(set));
@@ -88,7 +89,7 @@ class Planner {
       const auto has_room = [&](Round round) {
         ++round.sets;
         round.entries += entries;
-        return round.entries <= kLongRound && capacity_.holds(round.needs());
+        return round.entries <= longest_round && capacity_.holds(round.needs());
       };
       if (plan.rounds.empty() || !has_room(plan.rounds.back())) {
         plan.rounds.push_back({set, 0, plan.width, layout.halvings, 0, 0, {}});
@@ -127,9 +128,8 @@ class Planner {
   double share_;
 };
 
-}  // namespace
-
-MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmCapacity capacity) {
+MsmPlan best_plan(const BitLengths& lengths, size_t count, TableShape table, MsmCapacity capacity,
+                  size_t longest_round) {
   if (count == 0) return {};
   const Planner planner(lengths, count, capacity);
   Layout best{};
@@ -146,13 +146,24 @@ MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmC
       previous = std::min(previous, cost);
     }
   }
-  return planner.plan(best, least);
+  if (least == kNever) {
+    throw Error(G16_OUT_OF_MEMORY, "the GPU",
+                text("no sum of ", count, " points fits its workspace"),
+                "raise the device memory budget, or use `--backend cpu`");
+  }
+  return planner.plan(best, least, longest_round);
 }
 
-MsmCapacity capacity_for(size_t count, TableShape table, double dense_share) {
+}  // namespace
+
+MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmCapacity capacity) {
+  return best_plan(lengths, count, table, capacity, kLongRound);
+}
+
+MsmCapacity capacity_for(size_t count, TableShape table, double dense_share, size_t longest_round) {
   MsmCapacity needed{count * table.levels, size_t{1} << (kMinWidth - 1), 0};
   const auto lengths = BitLengths::expected(count, table.bits, dense_share);
-  for (const Round& round : plan_msm(lengths, count, table, kLargest).rounds)
+  for (const Round& round : best_plan(lengths, count, table, kLargest, longest_round).rounds)
     needed = needed.joined(round.needs());
   return needed;
 }

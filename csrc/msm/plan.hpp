@@ -78,8 +78,12 @@ struct MsmPlan {
 // The cheapest plan for `count` of the scalars that `lengths` describes.
 MsmPlan plan_msm(const BitLengths& lengths, size_t count, TableShape table, MsmCapacity capacity);
 
-// Enough for any scalars, and for the best plan on those expected.
-MsmCapacity capacity_for(size_t count, TableShape table, double dense_share = 1);
+constexpr size_t kLongRound = size_t{1} << 28;  // Entries. A longer one only takes more memory.
+
+// Enough for any scalars, and for the best plan on those expected. Sets share a round up to
+// `longest_round` entries.
+MsmCapacity capacity_for(size_t count, TableShape table, double dense_share = 1,
+                         size_t longest_round = kLongRound);
 
 struct TableOption {
   TableShape shape;

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "curve/quad_point.cuh"
-#include "curve/sum_runs.cuh"
-#include "msm/sort.hpp"
+#include "msm/spills.cuh"
+#include "msm/stages.cuh"
 
 namespace g16 {
 
@@ -128,7 +128,11 @@ __global__ void __launch_bounds__(kPointThreads, sizeof(F) == 32  ? 4
 }
 
 template <class F>
-void launch_reduction(Reduction<F> reduction, cudaStream_t stream) {
+void Reducer<F>::launch(const Slices<F>& slices, int width, Xyzz<F>* line_sums,
+                        Xyzz<F>* partial_sums, cudaStream_t stream) {
+  launch_spill_merging(slices, stream);
+  Reduction<F> reduction{{},        slices.digits, slices.buckets, width / 2, (width - 1) / 2,
+                         line_sums, partial_sums};
   // The smallest teams that about fill the device.
   constexpr uint32_t kSlots = kPointThreads / Lanes<F>::kCount;
   const size_t wave = gpu::resident_blocks(reduce<F>, kPointThreads) * kSlots;

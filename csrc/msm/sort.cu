@@ -15,7 +15,7 @@ namespace {
 constexpr uint32_t kMaxBins = 2048;
 constexpr uint32_t kMaxBucketsPerBin = kSortThreads * kMaxCountersPerThread;
 static_assert(kMaxBins * kMaxBucketsPerBin >> kLogMaxBuckets == 1);
-static_assert(SortBuffers::kBinWords == 3 * (kMaxBins + 1));
+static_assert(kSortBinWords == 3 * (kMaxBins + 1));
 
 struct Bins {
   uint32_t count;

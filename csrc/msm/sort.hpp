@@ -3,7 +3,7 @@
 
 #include "field/uint.hpp"
 #include "gpu/runtime.hpp"
-#include "msm/plan.hpp"
+#include "msm/lane_memory.hpp"
 
 namespace g16 {
 
@@ -39,13 +39,11 @@ struct SortedDigits {
 
 // Device memory for a sort. Only `entries` and `offsets` are still needed after it.
 struct SortBuffers {
-  static constexpr size_t kBinWords = 3 * 2049;
-
   uint32_t* entries;
   uint32_t* offsets;  // One more than the buckets.
   uint32_t* cursors;  // One per bucket.
-  uint32_t* bins;
-  void* scratch;  // Eight bytes per entry.
+  uint32_t* bins;     // kSortBinWords of them.
+  void* scratch;      // Eight bytes per entry.
 };
 
 template <class Fr>

@@ -1,4 +1,4 @@
-// Kernels that make a table's points. Each takes a thread (or pair) per point, and lets those past
+// Kernels that make and check points. Each takes a thread (or pair) per point, and lets those past
 // the end work on the last point unseen, so that warps stay whole.
 #pragma once
 
@@ -32,6 +32,30 @@ __global__ void decode_points(Affine<F>* points, size_t count, Encoding encoding
     atomicMin(first_bad, uint32_t(first_index + i));
   }
   if (encoding != Encoding::kMontgomery) store(points[i], p);
+}
+
+// In the subgroup no step meets equal x, since the scalar is below r. Where one does, zz is zero
+// from then on.
+template <class G, class F = typename G::Field>
+__global__ void __launch_bounds__(kPointThreads)
+    test_subgroup(const Affine<F>* points, size_t count,
+                  const __grid_constant__ SubgroupTest<G> test, int top_bit, uint32_t first_index,
+                  uint32_t* first_bad) {
+  using H = Held<F>;
+  const size_t i = point_index<F>();
+  const Affine<H> p = load(points[i < count ? i : count - 1]);
+  Xyzz<H> product = as_xyzz(p);
+  G16_NO_UNROLL
+  for (int bit = top_bit - 1; bit >= 0; --bit) {
+    product = warp_doubled(product);
+    if (test.scalar.bits(bit, 1)) formulas::add(product, p);
+  }
+  const Affine<H> factors = load(test.factors);
+  const bool same_x = (Lanes<F>::conjugate(p.x) * factors.x * product.zz - product.x).is_zero();
+  const bool same_y = (Lanes<F>::conjugate(p.y) * factors.y * product.zzz - product.y).is_zero();
+  const bool degenerate = product.zz.is_zero(), no_x = p.x.is_zero(), no_y = p.y.is_zero();
+  if (i < count && !(no_x && no_y) && (degenerate || !same_x || !same_y))
+    atomicMin(first_bad, uint32_t(first_index + i));
 }
 
 // One run: the table's entry for each window of a logarithm.
@@ -114,7 +138,7 @@ void launch_make_affine(const Xyzz<F>* points, size_t count, Affine<F>* result,
 }
 
 template <class G>
-void GroupKernels<G>::decode(Point* points, size_t count, Encoding encoding, uint32_t first_index,
+void TableKernels<G>::decode(Point* points, size_t count, Encoding encoding, uint32_t first_index,
                              uint32_t* first_bad, cudaStream_t stream) {
   using F = typename G::Field;
   gpu::launch(decode_points<F>, grid_for_points<F>(count), stream, points, count, encoding, G::b(),
@@ -122,7 +146,17 @@ void GroupKernels<G>::decode(Point* points, size_t count, Encoding encoding, uin
 }
 
 template <class G>
-void GroupKernels<G>::multiply_generator(const GeneratorTable<G>& table, const Scalar* logarithms,
+void TableKernels<G>::check_subgroup(const Point* points, size_t count, uint32_t first_index,
+                                     uint32_t* first_bad, cudaStream_t stream) {
+  if constexpr (!kWholeCurveIsSubgroup<G>) {
+    const SubgroupTest<G>& test = subgroup_test<G>();
+    gpu::launch(test_subgroup<G>, grid_for_points<typename G::Field>(count), stream, points, count,
+                test, test.scalar.bit_length() - 1, first_index, first_bad);
+  }
+}
+
+template <class G>
+void TableKernels<G>::multiply_generator(const GeneratorTable<G>& table, const Scalar* logarithms,
                                          size_t count, Sum* scratch, Point* result,
                                          cudaStream_t stream) {
   gpu::launch(sum_windows<G>, grid_for_points<typename G::Field>(count), stream, table, logarithms,
@@ -131,7 +165,7 @@ void GroupKernels<G>::multiply_generator(const GeneratorTable<G>& table, const S
 }
 
 template <class G>
-void GroupKernels<G>::times_power_of_two(const Point* points, size_t count, int exponent,
+void TableKernels<G>::times_power_of_two(const Point* points, size_t count, int exponent,
                                          Sum* scratch, Point* result, cudaStream_t stream) {
   using F = typename G::Field;
   gpu::launch(double_points<F>, grid_for_points<F>(count), stream, points, count, exponent,

@@ -27,6 +27,11 @@ class WireSet {
   // Entry i counts the members below wire 64 * i.
   const std::vector<uint32_t>& ranks() const { return ranks_; }
 
+  // How many wires from the first, in whole words, have at most `members` members among them.
+  size_t prefix_with(size_t members) const {
+    return 64 * (std::upper_bound(ranks_.begin(), ranks_.end(), members) - ranks_.begin() - 1);
+  }
+
   // Packs the members' items, of `size` bytes each, into `chosen`.
   void gather(const void* items, size_t size, void* chosen) const {
     parallel_ranges(words_.size(), 1 << 10, [&](size_t begin, size_t end) {
@@ -52,5 +57,29 @@ class WireSet {
   std::vector<uint64_t> words_;
   std::vector<uint32_t> ranks_{0};
 };
+
+// Sets bits `first` and up from a bitmap of `length` bits; from all ones if it is null.
+inline void copy_bits(const uint64_t* source, size_t length, size_t first,
+                      std::vector<uint64_t>& words) {
+  const int shift = first % 64;
+  for (size_t i = 0; i < WireSet::words_for(length); ++i) {
+    uint64_t word = source ? source[i] : ~uint64_t{0};
+    if (i == length / 64) word &= (uint64_t{1} << length % 64) - 1;
+    words[first / 64 + i] |= word << shift;
+    if (shift != 0 && word >> (64 - shift)) words[first / 64 + i + 1] |= word >> (64 - shift);
+  }
+}
+
+// A bitmap that opens with the `length` bits from `first` up.
+inline std::vector<uint64_t> cut_bits(const std::vector<uint64_t>& words, size_t first,
+                                      size_t length) {
+  std::vector<uint64_t> cut(WireSet::words_for(length));
+  const int shift = first % 64;
+  for (size_t i = 0, at = first / 64; i < cut.size(); ++i, ++at) {
+    cut[i] = words[at] >> shift;
+    if (shift != 0 && at + 1 < words.size()) cut[i] |= words[at + 1] << (64 - shift);
+  }
+  return cut;
+}
 
 }  // namespace g16

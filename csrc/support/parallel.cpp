@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/cpu_quota.hpp"
+
 namespace g16 {
 namespace {
 
@@ -21,8 +23,9 @@ unsigned thread_count() {
   const unsigned cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                              ? CPU_COUNT(&allowed)
                              : std::max(1u, std::thread::hardware_concurrency());
+  static const unsigned quota = cpu_quota();
   const unsigned limit = thread_limit;
-  return limit == 0 ? cores : std::min(cores, limit);
+  return std::min({cores, quota ? quota : cores, limit ? limit : cores});
 }
 
 void set_thread_limit(unsigned count) { thread_limit = count; }

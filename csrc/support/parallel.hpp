@@ -7,6 +7,7 @@
 
 namespace g16 {
 
+// The cores that we may run on, within any cgroup's quota and the limit below.
 unsigned thread_count();
 
 // 0 lifts the limit.

@@ -1,6 +1,7 @@
 // Benchmarks of what ships, each result checked. See g16_bench for the reports.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "gpu/devices.hpp"

@@ -105,11 +105,11 @@ class MsmBench {
     for (const TableOption& option :
          table_options(count_, plain_table<G>(), 1, options_.expected_proofs)) {
       const size_t bytes = option.shape.levels * count_ * sizeof(AffineOf<G>) +
-                           MsmLane::device_bytes(option.lane, sizeof(XyzzOf<G>));
+                           lane_bytes(option.lane, sizeof(AffineOf<G>));
       if (chosen.lane.buckets == 0 || bytes <= budget) chosen = option;
     }
     const Stopwatch loading;
-    const MsmLane lane(chosen.lane, sizeof(XyzzOf<G>));
+    const MsmLane lane(chosen.lane, sizeof(AffineOf<G>));
     const DeviceTable<G> table(points_, 0, chosen.shape, lane);
     const ScalarSurvey survey;
     PartialSums<G> sums;

@@ -12,10 +12,9 @@ namespace {
 // One proof's inputs: a witness for a zkey, an assignment for a bellman key.
 class Inputs {
  public:
-  Inputs(const SyntheticCircuit& circuit, KeyFormat format, uint64_t seed, bool pinned)
-      : wires_(circuit.wires),
-        inputs_(circuit.inputs),
-        rows_(format == KeyFormat::kBellman ? circuit.rows() : 0) {
+  // `matrices` are the circuit's, for an assignment, and else null.
+  Inputs(const SyntheticCircuit& circuit, const Matrices* matrices, uint64_t seed, bool pinned)
+      : wires_(circuit.wires), inputs_(circuit.inputs), rows_(matrices ? circuit.rows() : 0) {
     const size_t count = wires_ + 2 * rows_;
     if (pinned) {
       pinned_.reset(allocate_host(count * sizeof(Scalar)));
@@ -25,7 +24,7 @@ class Inputs {
     values_ = pinned ? static_cast<Scalar*>(pinned_.get()) : pageable_.data();
     circuit.make_witness(seed, values_);
     if (rows_ == 0) return;
-    evaluate_rows(circuit, "", values_, values_ + wires_, values_ + wires_ + rows_);
+    evaluate_rows(*matrices, "", values_, values_ + wires_, values_ + wires_ + rows_);
     parallel_for(wires_,
                  [&](size_t i) { values_[i] = Bls12381::Fr::from_plain(values_[i]).raw(); });
   }
@@ -54,8 +53,8 @@ class Inputs {
 // The circuit's densities, cut as bellperson hands them over.
 class Bitmaps {
  public:
-  Bitmaps(const Circuit& circuit, KeyFormat format) {
-    if (format != KeyFormat::kBellman) return;
+  Bitmaps(const Circuit& circuit, const KeyFormat& format) {
+    if (!format.omits_unused_wires) return;
     const Densities densities = densities_of(circuit);
     const size_t aux = circuit.wires - circuit.inputs;
     assignment.aux_in_a = cut(densities.in_a, circuit.inputs, aux, words_[0]);
@@ -68,13 +67,7 @@ class Bitmaps {
  private:
   static g16_bitmap cut(const WireSet& set, size_t first, size_t length,
                         std::vector<uint64_t>& words) {
-    words.resize(WireSet::words_for(length));
-    parallel_for(words.size(), [&](size_t i) {
-      const size_t at = first / 64 + i, shift = first % 64;
-      words[i] = set.words()[at] >> shift;
-      if (shift != 0 && at + 1 < set.words().size())
-        words[i] |= set.words()[at + 1] << (64 - shift);
-    });
+    words = cut_bits(set.words(), first, length);
     return {words.data(), length};
   }
 
@@ -85,17 +78,15 @@ class Bitmaps {
 
 JsonObject bench_proof(const g16_bench_request& request, const g16_options& given) {
   const BackendChoice backend = choose_backend(given);
-  const KeyFormat format =
-      request.format == G16_FORMAT_BELLMAN ? KeyFormat::kBellman : KeyFormat::kZkey;
+  const KeyFormat format = request.format == G16_FORMAT_BELLMAN ? kBellmanFormat : kZkeyFormat;
   const SyntheticCircuit circuit(request.curve, request.synthetic);
   const uint64_t seed = SystemRandom().next() | 1;
   g16_options options = given;
   options.dense_share = request.synthetic.dense_share;
 
-  // A key that stays on the device is made there; a budget may leave it on the host.
+  // On a GPU the points are made as the key loads.
   KeyData key = make_test_key(circuit, format, seed);
-  if (!backend.cuda || options.device_memory != 0)
-    key = with_points(key, backend.cuda, options.device);
+  if (!backend.cuda) key = with_points(key, false, options.device);
   reset_device_peak();
   const Stopwatch loading;
   const auto prover = Prover::load(std::move(key), options, nullptr);
@@ -105,8 +96,9 @@ JsonObject bench_proof(const g16_bench_request& request, const g16_options& give
   std::vector<Inputs> inputs;  // They take turns: ten distinct ones would not fit at 2^27.
   const auto make_inputs = [&](size_t count, bool pinned) {
     inputs.clear();
+    const auto matrices = format.holds_matrices ? nullptr : std::make_unique<Matrices>(circuit);
     while (inputs.size() < count)
-      inputs.emplace_back(circuit, format, seed + inputs.size(), pinned);
+      inputs.emplace_back(circuit, matrices.get(), seed + inputs.size(), pinned);
   };
   const auto start = [&](size_t turn) {
     return inputs[turn % inputs.size()].start(*prover, bitmaps.assignment);
@@ -121,25 +113,18 @@ JsonObject bench_proof(const g16_bench_request& request, const g16_options& give
   const Runs runs(request.runs, one_proof);
   JsonObject report = runs.report(backend, load_ms);
   report.set("domain", prover->key().domain())
-      .set("streamed", prover->is_streamed())
+      .set("streamed", prover->placement().streamed)
+      .set("resident_share", prover->placement().resident_share)
       .set("upload_bytes", runs.upload_bytes_each());
 
   if (request.batch > 1) {
-    double batch_ms = 0;
-    const auto prove_batch = [&] {
-      const Stopwatch watch;
-      std::vector<Job> jobs;
-      while (jobs.size() < request.batch) jobs.push_back(start(jobs.size()));
-      for (const Job& job : jobs) job.get();
-      batch_ms = watch.ms();
-    };
-    if constexpr (kCudaCompiled) {
-      if (backend.cuda) {
-        const double busy_ms = device_busy_ms(options.device, prove_batch);
-        report.set("batch_busy_share", busy_ms / batch_ms);
-      }
-    }
-    if (!backend.cuda) prove_batch();
+    if (backend.cuda) start_busy_clock(options.device);
+    const Stopwatch watch;
+    std::vector<Job> jobs;
+    while (jobs.size() < request.batch) jobs.push_back(start(jobs.size()));
+    for (const Job& job : jobs) job.get();
+    const double batch_ms = watch.ms();
+    if (backend.cuda) report.set("batch_busy_share", stop_busy_clock() / batch_ms);
     report.set("batch_ms", batch_ms);
   }
   if (request.pageable) {

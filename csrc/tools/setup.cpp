@@ -47,7 +47,7 @@ class Setup {
   using Fr = typename C::Fr;
 
  public:
-  Setup(const Circuit& circuit, KeyFormat format, uint64_t seed)
+  Setup(const Circuit& circuit, const KeyFormat& format, uint64_t seed)
       : circuit_(circuit), domain_(domain_of<C>(format, ceil_log2(circuit.rows()))) {
     key_.name = "the test key";
     key_.format = format;
@@ -67,7 +67,7 @@ class Setup {
     key_.delta1 = key_.delta2 = single(delta_);
     make_wire_lists();
     make_quotient_list();
-    if (key_.format == KeyFormat::kZkey) make_entries();
+    if (key_.format.holds_matrices) make_entries();
     return std::move(key_);
   }
 
@@ -127,7 +127,7 @@ class Setup {
     key_.l.count -= circuit_.inputs;
     key_.l.data += circuit_.inputs * sizeof(Fr);
 
-    if (key_.format == KeyFormat::kBellman) {
+    if (key_.format.omits_unused_wires) {
       const Densities densities = densities_of(circuit_);
       a = filtered(a, densities.in_a);
       b = filtered(b, densities.in_b);
@@ -145,7 +145,7 @@ class Setup {
   // The quotient times Z(tau) / delta, in the basis that backend.hpp gives it in.
   void make_quotient_list() {
     const Fr factor = (domain_.vanishing_at(tau_) * delta_.inverse()).over_r();
-    if (key_.format == KeyFormat::kZkey) {
+    if (key_.format.quotient_on_coset) {
       key_.h = keep(lagrange_at(domain_, tau_ * domain_.shift.inverse(),
                                 factor * domain_.vanishing_at(domain_.shift).inverse()));
     } else {
@@ -194,33 +194,14 @@ class Setup {
   KeyData key_{};
 };
 
-#if GROTH16_CUDA
-template <class G>
-void multiply_on_gpu(const StoredPoints& logarithms, uint32_t device, AffineOf<G>* points) {
-  const gpu::DeviceScope scope(device);
-  const size_t piece = std::min<size_t>(logarithms.count, 1 << 21);
-  const size_t scratch_size = piece * DeviceGenerator<G>::kScratchPerPoint;
-  const gpu::DeviceArray<uint8_t> scratch(scratch_size);
-  const gpu::DeviceArray<AffineOf<G>> results(piece);
-  const gpu::Stream stream;
-  const DeviceGenerator<G> generator(logarithms.count, stream);
-  for (size_t done = 0; done < logarithms.count; done += piece) {
-    const size_t count = std::min(piece, logarithms.count - done);
-    generator.multiply(logarithms.data + done * sizeof(Scalar), count, scratch.data(), scratch_size,
-                       results.data());
-    parallel_for(count, [&](size_t i) { points[done + i] = {}; });  // Faults the pages in parallel.
-    gpu::download(points + done, results.data(), count * sizeof *points, stream);
-  }
-}
-#endif
-
 template <class G>
 HostArray<AffineOf<G>> multiply(const StoredPoints& logarithms, [[maybe_unused]] bool on_gpu,
                                 [[maybe_unused]] uint32_t device) {
   HostArray<AffineOf<G>> points(logarithms.count);
 #if GROTH16_CUDA
   if (on_gpu && logarithms.count > 1) {
-    multiply_on_gpu<G>(logarithms, device, points.data());
+    const gpu::DeviceScope scope(device);
+    multiply_on_gpu<G>(logarithms, 0, points.data());
     return points;
   }
 #endif
@@ -230,8 +211,8 @@ HostArray<AffineOf<G>> multiply(const StoredPoints& logarithms, [[maybe_unused]]
 
 }  // namespace
 
-KeyData make_test_key(const Circuit& circuit, KeyFormat format, uint64_t seed) {
-  if (format == KeyFormat::kBellman && circuit.curve != Bls12381::kId) {
+KeyData make_test_key(const Circuit& circuit, const KeyFormat& format, uint64_t seed) {
+  if (!format.holds_matrices && circuit.curve != Bls12381::kId) {
     throw bad_input(circuit.name, "is not over BLS12-381, as a bellman key must be", "make a zkey");
   }
   return with_curve(circuit.curve, [&](auto curve) {

@@ -7,7 +7,7 @@
 namespace g16 {
 
 // Every point is given as its logarithm. A seed of 0 takes the trapdoor from the operating system.
-KeyData make_test_key(const Circuit& circuit, KeyFormat format, uint64_t seed);
+KeyData make_test_key(const Circuit& circuit, const KeyFormat& format, uint64_t seed);
 
 // The same key with real points, made on the GPU `device` if `on_gpu`.
 KeyData with_points(const KeyData& key, bool on_gpu, uint32_t device);

@@ -27,13 +27,14 @@ def _row(
         proofs = prove(count)
         return (time.perf_counter() - started) * 1000, proofs
 
-    prove(min(batch, 4))  # Untimed, and enough to warm every lane.
+    prove(min(batch, 2 * info.get("lanes", 2)))  # Untimed, and enough to warm every lane.
     times, proofs = zip(*(timed(1) for _ in range(runs)), strict=True)
     phases = [each[0].timings for each in proofs]
     return {
         "work": "proof",
         "log_size": info["domain"].bit_length() - 1,
         **{name: info[name] for name in ("curve", "backend", "domain", "streamed", "load_ms")},
+        "resident_share": info.get("resident_share", 0),  # An older daemon does not say.
         "runs": runs,
         "median_ms": statistics.median(times),
         "min_ms": min(times),

@@ -42,7 +42,7 @@ def _notes(row: dict[str, Any]) -> Iterator[str]:
     if row.get("upload_bytes"):
         yield f"upload={row['upload_bytes'] / 2**20:.0f}MiB"
     if row.get("streamed"):
-        yield "streamed"
+        yield f"streamed, {row['resident_share']:.0%} resident"
 
 
 def table(result: dict[str, Any]) -> Iterator[str]:

@@ -1,12 +1,14 @@
 """For the same blinding, CUDA gives the CPU's bytes."""
 
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import prover
 from tests.prover import circuits
+from tests.prover.reference import BLS12_381, pack
 from tests.prover.support import (
     BELLMAN_KEYS,
     BLINDING,
@@ -16,6 +18,7 @@ from tests.prover.support import (
     for_each,
     refusal,
     resident_bytes,
+    run,
 )
 
 pytestmark = pytest.mark.gpu
@@ -41,9 +44,12 @@ def synthetic(folder, name, *options):
     return key, witness, r1cs
 
 
-def test_auto_takes_the_gpu(outputs):
-    result = cli_json("prove", CHAIN / "circuit.zkey", CHAIN / "witness.wtns", *outputs)
-    assert result["backend"] == "cuda"
+def test_auto_takes_the_gpu_unless_the_cpu_is_done_before_it_starts(tmp_path, outputs):
+    small = cli_json("prove", CHAIN / "circuit.zkey", CHAIN / "witness.wtns", *outputs)
+    assert small["backend"] == "cpu" and "before CUDA would have started" in small["reason"]
+    key, witness, _ = synthetic(tmp_path, "k.zkey", "--size", 19)
+    assert cli_json("prove", key, witness, *outputs)["backend"] == "cuda"
+    assert prover.ProvingKey.load(CHAIN / "circuit.zkey").backend == "cuda"
     assert len(prover.ProvingKey.load_all(CHAIN / "circuit.zkey")) == len(prover.info()["devices"])
 
 
@@ -87,6 +93,98 @@ def test_larger_circuits_resident_and_streamed(tmp_path, name, options):
     if bellman:
         assignment = circuits.assignment(r1cs, circuits.wtns_values(witness))
         assert same_proof(keys, assignment) == proof
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("k.zkey", []), ("k.params", ["--shape", "porep", "--dense-share", 0.9])]
+)
+def test_wires_summed_while_the_rest_upload(tmp_path, name, options):
+    """That takes 2^21 wires or more, in pinned memory."""
+    path, witness, r1cs = synthetic(tmp_path, name, "--constraints", 2**21 + 77, *options)
+    key = prover.ProvingKey.load(path, r1cs=r1cs, backend="cuda", expected_proofs=3)
+    data = circuits.sections(witness.read_bytes())[2]
+    pinned = prover.HostPool(1, len(data)).take()
+    pinned[:] = data
+    unsplit = key.prove(witness, insecure_test_blinding=(0, 5))
+    assert key.prove(pinned, insecure_test_blinding=(0, 5)) == unsplit
+    pinned[-32:] = b"\xff" * 32
+    with pytest.raises(prover.BadInputError, match=f"value {len(data) // 32 - 1} is not below"):
+        key.prove(pinned)
+
+
+def test_many_small_proofs_side_by_side_are_each_the_cpus(squares, curve):
+    made = squares(curve, 300)
+    on_cpu, on_gpu = (
+        prover.ProvingKey.load(made.path, r1cs=made.r1cs, backend=each) for each in ("cpu", "cuda")
+    )
+    assert on_gpu.info()["lanes"] > 8
+    witnesses = [made.witness(seed) for seed in range(48)]
+    witnesses[20][1] ^= 1
+
+    def outcomes(key):
+        def prove(witness):
+            try:
+                return key.prove(witness, insecure_test_blinding=(0, 5))
+            except prover.RejectedError as error:
+                return error.cause
+
+        with ThreadPoolExecutor(24) as threads:
+            return list(threads.map(prove, witnesses))
+
+    assert outcomes(on_gpu) == outcomes(on_cpu)
+
+
+def test_keys_make_way_for_each_other_and_come_back(tmp_path):
+    cupy = pytest.importorskip("cupy")
+    path, witness, _ = synthetic(tmp_path, "k.zkey", "--size", 19)
+    with prover.ProvingKey.load(path, backend="cuda") as alone:
+        ideal, expected = alone.info()["device_bytes"], same_proof([alone], witness)
+    ballast = cupy.cuda.Memory(cupy.cuda.runtime.memGetInfo()[0] - ideal * 3 // 2)
+    keys = [prover.ProvingKey.load(path, backend="cuda") for _ in range(3)]
+    assert 0 in [key.info()["device_bytes"] for key in keys]
+    with ThreadPoolExecutor(6) as threads:
+        assert set(threads.map(lambda key: same_proof([key], witness), keys * 4)) == {expected}
+    shares = [key.info()["device_bytes"] for key in keys]
+    assert all(ideal / 4 < share < ideal * 3 / 4 for share in shares)
+    del keys[1:]
+    assert same_proof(keys, witness) == expected
+    assert keys[0].info()["device_bytes"] == ideal
+    del ballast
+
+
+def test_a_real_fault_is_reported_as_a_lost_device():
+    script = f"""
+import pytest, prover
+from prover import _native
+path, witness = {str(CHAIN / "circuit.zkey")!r}, {str(CHAIN / "witness.wtns")!r}
+key = prover.ProvingKey.load(path, backend="cuda")
+with pytest.raises(prover.RejectedError):
+    key.prove({str(CHAIN / "bad_witness.wtns")!r})
+assert key.verify(key.prove(witness)) and not _native.device_lost()
+with pytest.raises(prover.DeviceLostError, match="IllegalAddress"):
+    _native.call("test_device_fault", 0)
+assert _native.device_lost()
+with pytest.raises(prover.DeviceLostError):
+    key.prove(witness)
+with pytest.raises(prover.DeviceLostError):
+    prover.ProvingKey.load(path, backend="cuda")
+assert key.verify(prover.ProvingKey.load(path, backend="cpu").prove(witness))
+key.close()
+"""
+    run(sys.executable, "-c", script)
+
+
+def test_check_key_finds_a_point_outside_the_subgroup_in_either_group(squares, curve, file):
+    path, size = squares(curve, 300).path, curve.coordinate_bytes
+    assert prover.check_key(path, backend="cuda")["backend"] == "cuda"
+    outsiders = [(7, sum(curve.outside_subgroup(2), ()))]
+    if curve is BLS12_381:
+        outsiders += [(5, curve.outside_subgroup(1)), (8, (0, 2))]  # The last has order 3.
+    for section, coordinates in outsiders:
+        point = pack([(value << 8 * size) % curve.q for value in coordinates], size)
+        damaged = file(circuits.edited(path, section, 777 * len(point), point))
+        with pytest.raises(prover.RejectedError, match=r"point 777 .* subgroup"):
+            prover.check_key(damaged, backend="cuda")
 
 
 @pytest.mark.parametrize("name", ["k.zkey", "k.params"])

@@ -73,7 +73,7 @@ def test_ctypes_passes_arguments_of_the_declared_widths():
 def test_null_arguments_are_errors_not_crashes():
     library = ctypes.CDLL(prover.info()["library"])
     for name, (result, *arguments) in _abi.SIGNATURES.items():
-        if result is _abi.Status:
+        if result is _abi.Status and arguments != [ctypes.c_uint32]:  # A device's number alone.
             assert library[f"g16_{name}"](*[None] * len(arguments)) == 2, name
         elif name.endswith("_free"):
             library[f"g16_{name}"](None)

@@ -85,7 +85,7 @@ def test_an_endless_stream_is_read_only_a_little_ahead(key):
     time.sleep(0.2)
     results.close()
     wait_until(lambda: threading.active_count() <= threads_before)
-    assert next(taken) <= 100 + 5
+    assert next(taken) <= 100 + 3 + key.info()["lanes"]
 
 
 def test_a_result_arrives_while_the_stream_waits_and_its_failure_comes_last(key):

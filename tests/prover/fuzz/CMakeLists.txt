@@ -12,12 +12,12 @@ add_compile_options(-O1 -gline-tables-only -Wall -Wextra -Werror
 # Coverage of arithmetic would only slow the search, and lead it nowhere.
 add_library(unguided OBJECT
   ${csrc}/gpu/devices.cpp ${csrc}/groth16/cpu_backend.cpp ${csrc}/groth16/prover.cpp
-  ${csrc}/groth16/verifier.cpp ${csrc}/msm/cpu_msm.cpp ${csrc}/support/files.cpp
-  ${csrc}/support/parallel.cpp)
+  ${csrc}/groth16/verifier.cpp ${csrc}/msm/cpu_msm.cpp ${csrc}/support/cpu_quota.cpp
+  ${csrc}/support/files.cpp ${csrc}/support/mapping.cpp ${csrc}/support/parallel.cpp)
 
 file(GLOB formats CONFIGURE_DEPENDS ${csrc}/formats/*.cpp)
 add_executable(fuzzer targets.cpp mutator.cpp ${formats}
-  ${csrc}/groth16/constraints.cpp ${csrc}/groth16/matrices.cpp)
+  ${csrc}/groth16/constraints.cpp ${csrc}/groth16/matrices.cpp ${csrc}/groth16/witness.cpp)
 target_compile_options(fuzzer PRIVATE -fsanitize=fuzzer)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)
-target_link_libraries(fuzzer PRIVATE unguided)
+target_link_libraries(fuzzer PRIVATE unguided ${CMAKE_DL_LIBS})

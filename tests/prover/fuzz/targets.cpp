@@ -22,8 +22,8 @@ void insist(bool holds, const char* claim) {
 }
 
 void use_key(const KeyData& key) {
-  if (key.format == KeyFormat::kZkey) {
-    insist(Matrices(key).row_starts()[key.domain()] == key.entry_count, "rows hold every entry");
+  if (key.format.holds_matrices) {
+    insist(Matrices(key).row_starts[key.domain()] == key.entry_count, "rows hold every entry");
   }
   with_curve(key.curve, [&](auto curve) {
     KeyData::for_each_list<decltype(curve)>(key, [](auto group, const StoredPoints& points) {
@@ -42,11 +42,11 @@ void fuzz_wtns(const Source& source) {
 }
 
 void fuzz_r1cs(const Source& source) {
-  const auto circuit = read_r1cs(source);
-  densities_of(*circuit);
+  const Matrices circuit(*read_r1cs(source));
+  densities_of(circuit);
   // Zeros satisfy every circuit, so each row is reached.
-  std::vector<Scalar> wires(circuit->wires), a(circuit->rows()), b(circuit->rows());
-  evaluate_rows(*circuit, "", wires.data(), a.data(), b.data());
+  std::vector<Scalar> wires(circuit.wires), a(circuit.rows()), b(circuit.rows());
+  evaluate_rows(circuit, "", wires.data(), a.data(), b.data());
 }
 
 void fuzz_proof(const Source& source) {
@@ -88,7 +88,7 @@ void fuzz_prove(const Source& source) {
   std::vector<Scalar> wires{{{1}}, {{33}}, {{3}}, {{11}}};  // The `multiply` circuits' witness.
   wires.resize(prover->key().wires());
   const Job job =
-      prover->key().format == KeyFormat::kBellman
+      !prover->key().format.holds_matrices
           ? start_assignment(*prover)
           : prover->start("", g16_array{wires.data(), wires.size(), nullptr, 0}, nullptr);
   job.get();

@@ -1,10 +1,7 @@
-// Defines GroupKernels, for the units that instantiate it.
+// Takes one round of an MSM through its stages.
 #pragma once
 
-#include "msm/halve.cuh"
-#include "msm/reduce.cuh"
-#include "msm/spills.cuh"
-#include "msm/table_kernels.cuh"
+#include "msm/stages.cuh"
 
 namespace g16 {
 
@@ -28,17 +25,14 @@ void GroupKernels<G>::sum_buckets(const SortedDigits& digits, const Round& round
   timer.measure(phase, stream, [&] {
     if constexpr (kHalves) {
       if (halvings != 0)
-        launch_halving(digits, table, length, halved, halved + layout.halved, layout.stages,
-                       stream);
+        Halver<F>::launch(digits, table, length, halved, halved + layout.halved, layout.stages,
+                          stream);
     }
     gpu::launch(accumulate<F>, grid_for_points<F>(slices.count), stream, slices,
                 halvings ? halved : table);
   });
-  timer.measure("reduce", stream, [&] {
-    launch_spill_merging(slices, stream);
-    launch_reduction<F>(
-        {{}, digits, buckets, round.width / 2, (round.width - 1) / 2, lines, partial_sums}, stream);
-  });
+  timer.measure("reduce", stream,
+                [&] { Reducer<F>::launch(slices, round.width, lines, partial_sums, stream); });
 }
 
 }  // namespace g16

@@ -1,4 +1,0 @@
-// A unit per group, so that they compile side by side.
-#include "msm/group_kernels.cuh"
-
-template struct g16::GroupKernels<g16::G2<g16::Bn254>>;
