@@ -148,14 +148,14 @@ Candidate best_streamed(const KeySizes& key, size_t budget, double dense_share) 
 
 }  // namespace
 
-size_t least_device_bytes(const KeySizes& key, double dense_share) {
+size_t least_device_bytes(const KeySizes& key, uint32_t uses, double dense_share) {
   return std::min(streamed_layout(key, kSmallestChunk, kSmallestChunk, false).bytes,
-                  best_resident(key, 0, 1, known_share(dense_share)).least_bytes);
+                  best_resident(key, 0, uses, known_share(dense_share)).least_bytes);
 }
 
 DeviceLayout plan_device_layout(const KeySizes& key, size_t budget, uint32_t uses,
                                 double dense_share) {
-  const size_t least = least_device_bytes(key, dense_share);
+  const size_t least = least_device_bytes(key, uses, dense_share);
   if (budget < least) {
     throw Error(G16_OUT_OF_MEMORY, key.name,
                 text("a proof needs at least ", least, " bytes of GPU memory, and ", budget,

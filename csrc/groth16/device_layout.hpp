@@ -47,7 +47,7 @@ struct DeviceLayout {
 inline size_t staged_values(size_t wires) { return wires / 32 + 64; }
 
 // The least budget that plan_device_layout accepts.
-size_t least_device_bytes(const KeySizes& key, double dense_share);
+size_t least_device_bytes(const KeySizes& key, uint32_t uses, double dense_share);
 
 // The quickest layout within `budget`. 0 uses are very many, and a dense share of 0 is unknown.
 DeviceLayout plan_device_layout(const KeySizes& key, size_t budget, uint32_t uses,

@@ -129,4 +129,4 @@ def open_key(circuit, path=None, vk_out=None, params_out=None, **options):
 def prove_packed(key, witness, blinding=None):
     fixed = blinding and _abi.TestBlinding.from_buffer_copy(pack(blinding))
     job = _native.Handle("start_packed", "job_free", key._handle, witness, fixed, subject="packed")
-    return prover.Job(job, key.curve, key.info()["public"], "packed").finish()
+    return prover.Job(job, key, witness).finish()

@@ -34,9 +34,10 @@ def test_a_plan_runs_within_its_budget_or_is_refused(ask):
     draw, outcomes = random.Random(1), set()
     for log_rows, dense in itertools.product([1, 4, 9, 12, 16, 20, 24, 26, 27, 28, 30], [0.01, 1]):
         shape = (2**log_rows, draw.choice([0, 0.25, 1]), draw.choice([64, 96]))
-        least = ask("layout", *shape, 1, 1, dense)["least"]
+        uses = draw.choice([0, 1, 50])
+        least = ask("layout", *shape, 1, uses, dense)["least"]
         for budget in (least - 1, least, *(int(least * 2 ** draw.uniform(0, 6)) for _ in range(6))):
-            plan = ask("layout", *shape, budget, draw.choice([0, 1, 50]), dense)
+            plan = ask("layout", *shape, budget, uses, dense)
             if budget < least:
                 assert f"at least {least} bytes" in plan["refused"]
             else:

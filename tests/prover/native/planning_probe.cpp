@@ -59,7 +59,7 @@ JsonObject lay_out(std::istream& question) {
                      g1_bytes,
                      20 * rows};
   JsonObject answer;
-  answer.set("least", least_device_bytes(key, dense_share));
+  answer.set("least", least_device_bytes(key, uses, dense_share));
   DeviceLayout layout;
   try {
     layout = plan_device_layout(key, budget, uses, dense_share);
