@@ -16,7 +16,7 @@ from typing import Any, Self
 from prover import _core_dumps, _input_files, _native, _witness
 from prover._circom import inputs
 from prover._circom.generator import Generator
-from prover._errors import DeviceLostError, FaultError, ProverError, UnavailableError, require_extra
+from prover._errors import FaultError, ProverError, UnavailableError, require_extra
 from prover._native import StrPath
 from prover._pipeline import LANES_PER_KEY
 from prover._proof import Proof
@@ -28,6 +28,7 @@ import ray  # noqa: E402
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes  # noqa: E402
 
 _RETRIES = 3  # Of a job whose worker dies; so one job cannot go on killing workers.
+_LONGEST_TIMEOUT = 1e8  # Ray counts in milliseconds, and overflows.
 _PIECE_BYTES = 1 << 26
 _MAX_JOBS = 32  # At once on a worker; the caller decides how many it sends.
 
@@ -61,6 +62,7 @@ class _Actor:
     def describe(self) -> dict[str, Any] | ProverError:
         if isinstance(self._key, ProverError):
             return self._key
+        _exit_if_device_lost()
         return {**self._key.info(), "host": socket.gethostname(), "pid": os.getpid()}
 
     def producers(self, generator: str, digest: bytes) -> int | ProverError:
@@ -81,10 +83,15 @@ class _Actor:
         try:
             given = parts["inputs"] if generator else _witness.from_parts(parts)
             return self._key.prove(given, generator=generator)
-        except DeviceLostError:
-            os._exit(1)  # Ray starts a new process, and sends it our jobs.
         except ProverError as error:
+            _exit_if_device_lost()
             return error
+
+
+def _exit_if_device_lost() -> None:
+    """Ray then starts a new process, and sends it the calls that were ours."""
+    if _native.device_lost():
+        os._exit(1)
 
 
 def _digest(path: str) -> bytes:
@@ -183,7 +190,7 @@ class Cluster:
         workers: int | None = None,
         backend: str = "auto",
         expect_fingerprint: str | None = None,
-        timeout: float = 600,
+        timeout: float | None = 600,
         **options: Any,
     ) -> None:
         expected = expect_fingerprint or _native.fingerprint()
@@ -206,7 +213,7 @@ class Cluster:
             _Worker(actors.remote(index, expected, os.path.abspath(path), options))
             for index in range(count)
         ]
-        self._timeout = timeout
+        self._timeout = None if timeout is None or timeout > _LONGEST_TIMEOUT else timeout
         try:
             self.info()
         except BaseException:

@@ -2,6 +2,7 @@
 
 import ctypes
 import queue
+import threading
 import weakref
 
 from prover._errors import OutOfMemoryError
@@ -24,7 +25,8 @@ class HostPool:
         It goes back to the pool when the last view of it, or array over it, is dropped.
         """
         try:
-            memory = self._free.get(timeout=timeout)
+            endless = timeout is None or timeout > threading.TIMEOUT_MAX / 2
+            memory = self._free.get(timeout=None if endless else max(timeout or 0, 0))
         except queue.Empty:
             cause = f"no buffer came back within {timeout} s"
             fix = "drop the references to earlier buffers, or make the pool larger"

@@ -32,7 +32,9 @@ def pytest_xdist_auto_num_workers():
     return min(len(os.sched_getaffinity(0)), 8) if why_no_gpu() else 0
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if "long" not in config.getoption("markexpr"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
     for item in items:
         if item.get_closest_marker("gpu") and why_no_gpu():
             item.add_marker(pytest.mark.skip(reason=why_no_gpu()))

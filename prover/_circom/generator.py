@@ -128,7 +128,7 @@ class Generator:
 
     def at_once(self, cores: int | None = None) -> int:
         """How many witnesses to make at a time: one on each core, within half of the memory."""
-        cores = cores or _native.info()["cpu"]["threads"]
+        cores = cores or _native.threads()
         limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0] // 2)
         with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as file:

@@ -21,6 +21,7 @@ _LINE = re.compile(r"\d{1,20},(-?\d{1,20}),-?\d+,(main\.\S+)\s*")
 _WIRES = re.compile(r"(?<=reads wires )\d+(?:, \d+)*")
 
 # How many values an input of this name takes: 0 if there is none, None if that cannot be told.
+ANY_SIZE = -1  # There is one, of a size that cannot be told.
 SizeOf = Callable[[str], int | None]
 
 
@@ -111,7 +112,9 @@ def misfit(
     sizes = {name: size_of(name) for name in signals}
     missing = _missing(signals, size_of, sym)
     unknown = [name for name, size in sizes.items() if size == 0 and signals[name]]
-    uneven = [name for name, size in sizes.items() if size and size != len(signals[name])]
+    uneven = [
+        name for name, size in sizes.items() if (size or 0) > 0 and size != len(signals[name])
+    ]
     if unknown:
         cause = f"there is no input named {_listed(unknown)}"
         if close := difflib.get_close_matches(unknown[0][:80], missing, 1):

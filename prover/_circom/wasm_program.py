@@ -6,6 +6,7 @@ input and copies out the wires, in loops of its own.
 """
 
 import ctypes
+import itertools
 import re
 import struct
 from typing import Any
@@ -21,9 +22,13 @@ from prover._errors import BadInputError, OutOfMemoryError, ProverError
 _FAILURE, _MESSAGE_END, _MESSAGES, _DATA = 0, 4, 8, 4096
 _PAGE = 1 << 16
 _WIRES_A_CALL = 1 << 15
-_MISFITS = {1: "a signal is unknown", 2: "there are too many values", 3: "a signal is given twice"}
-_MISFITS[6] = _MISFITS[2]
+_MISFITS = {1: "a signal is unknown", 2: "there are too many values"}
+_MISFITS |= {
+    3: "a signal has too many values, or is given twice",
+    6: "a signal has too many values",
+}
 _ASSERTION, _NO_MEMORY = 4, 5
+_OLD_TABLE = slice(2032, 2032 + 256 * 12)
 _WTNS_HEADER = struct.Struct("<4sII IQI32sI IQ")
 
 # What each import does. Logging does nothing: what a circuit logs can be secret.
@@ -170,6 +175,9 @@ class _Instance:
         """circom's code for it, and the templates and lines where it arose, innermost first."""
         code, size = struct.unpack_from("<II", self._data, _FAILURE)
         text = bytes(self._data[_MESSAGES : _MESSAGES + size]).decode(errors="replace")
+        if code == _ASSERTION and not text and "getMessageChar" in self.exports:  # Before 2.0.7.
+            letters = iter(lambda: self.call("getMessageChar"), 0)
+            text = "".join(chr(each % 128) for each in itertools.islice(letters, _DATA))
         places = re.findall(r"Error in (?:template|function) (\w+?)(?:_\d+)? line: (\d+)", text)
         return code, [f"{name} line {line}" for name, line in places]
 
@@ -275,10 +283,8 @@ class WasmProgram:
             size = max(
                 instance.call("getInputSignalSize", *struct.unpack(">ii", hashed.to_bytes(8))), 0
             )
-        elif self._image:  # Up to circom 2.0.3. Its table's entries are a hash, a start and a size.
-            table = self._image[0][1]
-            at = table.find(hashed.to_bytes(8, "little"))
-            size = 0 if at < 0 else int.from_bytes(table[at + 12 : at + 16], "little")
+        elif self._image:
+            size = _size_in_old_table(self._image[0][1], hashed, self._inputs)
         if size:
             self._known_inputs[name] = hashed, size
         return hashed, size
@@ -289,7 +295,7 @@ class WasmProgram:
         fits = given == self._inputs
         for name, values in signals.items():
             hashed, size = self._look_up(name, instance)
-            fits &= size in (None, len(values))
+            fits &= size in (None, symbols.ANY_SIZE, len(values))
             if values:
                 pieces.append(struct.pack("<QI", hashed, len(values)))
                 pieces += [(value % prime).to_bytes(32, "little") for value in values]
@@ -318,6 +324,19 @@ class WasmProgram:
         what = trap.trap_code.name.lower().replace("_", " ") if trap.trap_code else "a trap"
         fix = "compile it again; if it fails on some inputs only, look for an index out of range"
         return request.crashed(f"it crashed: {what}", fix)
+
+
+def _size_in_old_table(memory: bytes, hashed: int, inputs: int) -> int:
+    """Up to circom 2.0.3 a module knows each input's hash and start, and checks no size.
+
+    Values past an input's end would silently become those of the next.
+    """
+    starts = dict(struct.iter_unpack("<QI", memory[_OLD_TABLE]))
+    starts.pop(0, None)
+    if hashed not in starts or not all(starts.values()):
+        return symbols.ANY_SIZE if hashed.to_bytes(8, "little") in memory else 0
+    later = [start for start in starts.values() if start > starts[hashed]]
+    return int(min(later, default=min(starts.values()) + inputs) - starts[hashed])
 
 
 def _unusable(path: str, error: Exception) -> ProverError:

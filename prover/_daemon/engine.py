@@ -54,7 +54,7 @@ class Engine:
             )
             for each in devices
         ]
-        self.producers: int = info["cpu"]["threads"]
+        self.producers = _native.threads()
         self._described: dict[KeyPaths, tuple[object, dict[str, Any]]] = {}
 
     def drop_replaced_files(self) -> None:

@@ -14,14 +14,14 @@ import grpc
 import prometheus_client
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from prover import _core_dumps, _input_files
+from prover import _core_dumps, _input_files, _native
 from prover._daemon import protocol
 from prover._daemon.engine import Engine
 from prover._daemon.jobs import Jobs
 from prover._daemon.protocol import Address
 from prover._daemon.scheduler import Scheduler
 from prover._daemon.service import Service
-from prover._errors import BadInputError, UnavailableError
+from prover._errors import BadInputError, DeviceLostError, UnavailableError
 
 _SERVER_OPTIONS = [
     ("grpc.so_reuseport", 0),  # A second daemon on the port must fail, not take half the calls.
@@ -127,6 +127,9 @@ async def serve(
         )
 
     def has_failed() -> bool:
+        if _native.device_lost() and not scheduler.fault:  # Outside any job, as in a preload.
+            cause = "it met an error that only a new process recovers from"
+            scheduler.fail(DeviceLostError("the GPU", cause, "start the daemon again"))
         return scheduler.fault is not None
 
     async with AsyncExitStack() as attached:

@@ -14,7 +14,7 @@ import ray
 import prover
 from tests.prover import circuits
 from tests.prover.reference import BN254, pack
-from tests.prover.support import CUBECHAIN, cli, cli_json, wait_until
+from tests.prover.support import CUBECHAIN, MULTIPLY, cli, cli_json, wait_until
 
 SET_INTERFACE_FLAGS, UP = 0x8914, 1
 
@@ -72,6 +72,32 @@ def the_command_spreads_partitions(folder, address):
     assert cli_json("verify", key, public, proof)["count"] == 3
 
 
+def named_inputs_and_a_lost_device(folder):
+    program = folder / "generator"
+    program.write_text(
+        f'#!/bin/sh\necho $PPID >>{folder}/parents; cat {MULTIPLY}/witness.wtns >"$2"'
+    )
+    program.chmod(0o755)
+    (folder / "bad.json").write_text('{"a": 1.5}')
+
+    def lose_device(actor):
+        def prove(*_, **__):
+            prover._native.device_lost = lambda: True
+            raise prover.DeviceLostError("GPU 0", "an illegal address", "restart")
+
+        actor._key.prove = prove
+
+    with prover.Cluster(MULTIPLY / "circuit.zkey", workers=1) as cluster:
+        before = cluster.info()[0]["pid"]
+        ray.get(cluster._workers[0].actor.__ray_call__.remote(lose_device))
+        items = [{"a": 3, "b": 11}, folder / "bad.json", MULTIPLY / "input.json"]
+        first, bad, last = prover.prove_many(cluster, items, generator=program)
+        after = cluster.info()[0]["pid"]
+    assert first.public == last.public == (33,) and first.timings["witness"] > 0
+    assert bad.subject == str(items[1])
+    assert after != before and (folder / "parents").read_text().split() == [str(after)] * 2
+
+
 def main(folder):
     if os.environ["OWN_NETWORK"]:
         with socket.socket() as any_socket:
@@ -87,6 +113,7 @@ def main(folder):
     )
     rays_object_store_holds_no_witness(a_killed_worker_loses_no_proof(folder))
     another_build_is_refused_by_name()
+    named_inputs_and_a_lost_device(folder)
     wait_until(lambda: ray.available_resources().get("CPU") == 2)
     the_command_spreads_partitions(folder, context.address_info["address"])
     ray.shutdown()

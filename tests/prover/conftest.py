@@ -2,6 +2,8 @@ import functools
 import json
 import random
 import subprocess
+import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -135,3 +137,25 @@ def squares(tmp_path_factory):
 @pytest.fixture
 def small(squares):
     return squares(reference.BN254, 40)
+
+
+@pytest.fixture
+def start():
+    from tests.prover.daemon import Daemon
+
+    # Short, since a socket's path is limited to 107 bytes.
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+
+        def daemon(*options, backend="cpu", **more):
+            return Daemon(stack, folder, "--json", "--backend", backend, *options, **more)
+
+        yield daemon
+
+
+@pytest.fixture(scope="session")
+def slow(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("slow")
+    key, witness = folder / "k.zkey", folder / "w.wtns"
+    support.cli("setup", key, "--size", 15, "--witness-out", witness)
+    return key, witness

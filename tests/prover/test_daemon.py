@@ -1,18 +1,14 @@
 """`prover serve` as a real process, with real clients, on sockets in temporary folders."""
 
 import asyncio
-import json
 import os
 import random
 import shutil
 import signal
-import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +18,7 @@ import prover
 from prover import _memory_file
 from prover.cli import _routes
 from tests.prover import circuits
+from tests.prover.daemon import KEY
 from tests.prover.reference import BN254, pack
 from tests.prover.support import (
     CHAIN,
@@ -41,70 +38,9 @@ from tests.prover.support import (
 )
 
 grpc = pytest.importorskip("grpc")
-health_pb2 = pytest.importorskip("grpc_health.v1.health_pb2")
 
 from prover._daemon import protocol, server, shared_memory  # noqa: E402
 from prover._daemon.scheduler import Scheduler  # noqa: E402
-
-KEY = "bn254-multiply/circuit.zkey"
-
-
-class Daemon:
-    def __init__(self, stack, folder, *options, env=None, **client_options):
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "prover", "serve", "--keys", FIXTURES, *map(str, options)],
-            cwd=ROOT,
-            env={**os.environ, "XDG_RUNTIME_DIR": folder, **(env or {})},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        stack.enter_context(self.process)
-        stack.callback(self.process.kill)
-        ready = "".join(self.process.stdout.readline() for _ in range(5))
-        assert ready, self.process.stderr.read()
-        self.address, self.metrics, self.fingerprint = json.loads(ready).values()
-        self.client = stack.enter_context(prover.Client(self.address, **client_options))
-        self.channel = stack.enter_context(grpc.insecure_channel(self.address))
-
-    def prove(self, witness, key=KEY, **options):
-        return self.client.wait(self.client.submit(key, witness, **options)).proof
-
-    def health(self):
-        check = self.channel.unary_unary("/grpc.health.v1.Health/Check")
-        reply = health_pb2.HealthCheckResponse.FromString(check(b""))
-        return reply.ServingStatus.Name(reply.status)
-
-    def submit_by_hand(self, parts):
-        method = f"/{protocol.SERVICE}/Submit"
-        serialized = (protocol.messages.SubmitPart(**part).SerializeToString() for part in parts)
-        return self.channel.stream_unary(method).future(serialized)
-
-    def occupy(self, slow):
-        """Fills both lanes with jobs that take a second or so."""
-        jobs = [self.client.submit(*slow) for _ in range(2)]
-        wait_until(lambda: self.client.status()["running"] == 2)
-        return jobs
-
-
-@pytest.fixture
-def start():
-    # Short, since a socket's path is limited to 107 bytes.
-    with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-
-        def daemon(*options, backend="cpu", **more):
-            return Daemon(stack, folder, "--json", "--backend", backend, *options, **more)
-
-        yield daemon
-
-
-@pytest.fixture(scope="module")
-def slow(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("slow")
-    key, witness = folder / "k.zkey", folder / "w.wtns"
-    cli("setup", key, "--size", 15, "--witness-out", witness)
-    return key, witness
 
 
 def test_the_descriptor_is_the_proto_files(tmp_path):

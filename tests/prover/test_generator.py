@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import shutil
+import struct
 import types
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -14,7 +15,14 @@ import pytest
 import wasmtime
 
 import prover
-from prover._circom import generator, inputs, wasm_arithmetic, wasm_cache, wasm_compiler
+from prover._circom import (
+    generator,
+    inputs,
+    wasm_arithmetic,
+    wasm_cache,
+    wasm_compiler,
+    wasm_program,
+)
 from tests.prover.reference import BN254
 from tests.prover.support import (
     BLS_CHAIN,
@@ -132,9 +140,20 @@ def test_old_and_stripped_modules(key, multiply, hidden, file):
     module = file(code)
     for n in (3, 4):
         assert key.prove({"a": n, "b": 11}, generator=module).public == (11 * n,)
-    for wrong, cause in [({"a": [1, 2]}, "a takes 1 value,"), ({"a": 1, "x": 2}, "named x")]:
+    for wrong, cause in [
+        ({"a": [1, 2]}, "a takes 1 value,|too many"),
+        ({"a": 1, "x": 2}, "named x"),
+    ]:
         with pytest.raises(prover.BadInputError, match=cause):
             key.prove(wrong, generator=module)
+
+
+def test_the_sizes_of_inputs_in_a_table_of_circom_2_0_3():
+    memory = bytearray(1 << 16)
+    for hashed, start in [(0x1234_8C, 2), (0x5678_A5, 3), (0x9ABC_01, 7)]:
+        struct.pack_into("<QI", memory, 2032 + 12 * (hashed % 256), hashed, start)
+    hashes = [0x1234_8C, 0x5678_A5, 0x9ABC_01, 0x4444_8C]
+    assert [wasm_program._size_in_old_table(bytes(memory), h, 7) for h in hashes] == [1, 4, 2, 0]
 
 
 def test_every_kind_of_input(mixed, outputs, file):
@@ -229,6 +248,15 @@ def test_a_sym_file_elsewhere(multiply, file, outputs):
     assert "1 of the 2 input values" in refusal(*arguments)
     assert "lacks b" in refusal(*arguments, "--sym", multiply.parents[1] / "c.sym")
     assert "not a .sym" in refusal(*arguments, "--sym", KEY)
+
+
+def test_a_broken_constraint_is_told_by_its_signals_names(circom, backend, file, outputs):
+    r1cs = circom(MULTIPLY / "circuit.circom").folder / "c.r1cs"
+    names = r"\d \(main\.a\), \d \(main\.b\), \d \(main\.c\)"
+    with pytest.raises(prover.RejectedError, match=names):
+        prover.ProvingKey.load(KEY, r1cs=r1cs, backend=backend).prove([1, 2, 3, 4])
+    arguments = "prove", KEY, file([1, 2, 3, 4]), *outputs, "--r1cs", MULTIPLY / "circuit.r1cs"
+    assert "main.b" in refusal(*arguments, "--sym", r1cs.with_suffix(".sym"), status=1)
 
 
 def test_json_in_place_of_a_path_is_not_repeated(key, multiply):

@@ -90,6 +90,20 @@ def test_an_endless_pipe_is_read_only_up_to_the_limit(outputs):
         assert "over 1 GiB" in refusal("prove", KEY, "/dev/stdin", *outputs, *ON_CPU, **options)
 
 
+@pytest.mark.parametrize("endless", ["/dev/zero", "/dev/stdin"])
+def test_an_endless_stream_is_refused_at_its_first_bytes(endless, outputs, script):
+    for arguments in [
+        ("prove", KEY, endless, *outputs, *ON_CPU),
+        ("prove", KEY, endless, *outputs, *ON_CPU, "--generator", script("exit 1")),
+        ("prove", KEY, MULTIPLY / "input.json", *outputs, *ON_CPU, "--generator", endless),
+        ("verify", endless, PUBLIC, PROOF),
+        ("verify", VK, endless, PROOF),
+        ("verify", VK, PUBLIC, endless),
+    ]:
+        with subprocess.Popen(["yes"], stdout=subprocess.PIPE) as lines:
+            assert "does not begin as" in refusal(*arguments, stdin=lines.stdout, **capped())
+
+
 def test_a_large_json_witness_in_another_place_is_refused_unread(file, outputs):
     witness = padded(file(b'[\n "1",\n' + b' "0",\n' * 1000), 2**30)
     for arguments in [
