@@ -107,8 +107,13 @@ def container_kind(head: bytes) -> str | None:
     return _CONTAINERS.get(head[:4])
 
 
-def _as_text(head: bytes) -> str:
-    return head.decode(json.detect_encoding(head), "replace").lstrip()
+def as_text(data: bytes, errors: str = "strict") -> str:
+    """Decodes as `json.loads` does."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def _opening_text(head: bytes) -> str:
+    return as_text(head, "replace").lstrip()
 
 
 def is_json(head: bytes) -> bool:
@@ -116,13 +121,13 @@ def is_json(head: bytes) -> bool:
 
     A bellman key can open with any byte, so a bracket alone is not enough.
     """
-    text = _as_text(head[:HEAD_BYTES])
+    text = _opening_text(head[:HEAD_BYTES])
     return re.match(r'[\[{]\s*["\[\]{}0-9-]|[ -~\t\r\n]+\Z', text) is not None
 
 
 def _refuse_wrong_opening(head: bytes, subject: str, wanted: str) -> None:
     opening = _OPENINGS.get(wanted, "")
-    if not any(re.match(opening, text) for text in (head.decode("latin-1"), _as_text(head))):
+    if not any(re.match(opening, text) for text in (head.decode("latin-1"), _opening_text(head))):
         cause = f"it does not begin as {wanted} would"
         raise BadInputError(
             subject, cause, "check what is piped in, and the order of the arguments"
@@ -130,7 +135,7 @@ def _refuse_wrong_opening(head: bytes, subject: str, wanted: str) -> None:
 
 
 def _refuse_known_mistakes(head: bytes, subject: str, wanted: str) -> None:
-    kind, text = container_kind(head), _as_text(head).lower()
+    kind, text = container_kind(head), _opening_text(head).lower()
     if kind and kind != wanted:
         cause, fix = f"it is {kind}, not {wanted}", "check the order of the arguments"
     elif wanted in _NEVER_A_LIST and re.match(r'\[\s*"?[0-9]', text):

@@ -27,7 +27,7 @@ def _is_too_deep(text: str) -> bool:
 def parse(data: bytes, subject: str) -> Any:
     """Numbers stay text until `number` reads them, so that none is rounded on the way."""
     try:
-        text = data.decode(json.detect_encoding(data)).rstrip("\0 \t\r\n")  # rapidsnark pads.
+        text = _input_files.as_text(data).rstrip("\0 \t\r\n")  # rapidsnark pads.
         if not _is_too_deep(text):
             return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
         cause = f"its JSON is nested more than {MAX_JSON_DEPTH} deep"

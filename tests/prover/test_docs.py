@@ -11,7 +11,7 @@ from tests.prover.support import ROOT, run
 
 EXAMPLES = [
     pytest.param(language, code, id=f"{page}-{index}")
-    for page in ("prover.md", "prover-python.md", "c-api.md", "serving.md")
+    for page in ("circom.md", "prover.md", "prover-python.md", "c-api.md", "serving.md")
     for index, (language, code) in enumerate(
         re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     )
@@ -19,7 +19,7 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize(("language", "code"), EXAMPLES)
-def test_example(language, code, tmp_path):
+def test_example(language, code, tmp_path, request):
     for name in ("tests", "docs", "csrc"):
         (tmp_path / name).symlink_to(ROOT / name)
     python, root = shlex.quote(sys.executable), shlex.quote(str(ROOT))
@@ -28,6 +28,9 @@ def test_example(language, code, tmp_path):
         "prover": f"{python} -m prover",
         "buildkit": f"env -C {root} {python} -m buildkit",
     }
+    if "circom2 " in code:
+        modules = shlex.quote(str(request.getfixturevalue("node_modules")))
+        programs["npx"] = f'env PATH={modules}/.bin:"$PATH"'
     (tmp_path / "bin").mkdir()
     for name, command in programs.items():
         (tmp_path / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
