@@ -11,7 +11,7 @@ import click
 
 from buildkit.cli import _completion
 from buildkit.project.option_values import parse_archs, parse_defines
-from buildkit.project.settings import Options, find_cmake_root
+from buildkit.project.settings import Options, find_cmake_root, profile_for
 from buildkit.store.projects import Project
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -25,7 +25,7 @@ jobs_option = click.option(
 
 
 def build_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds TARGETS, --profile, --arch and -D, and passes them on as `options`."""
+    """Adds TARGETS, --profile, --preset, --arch and -D, and passes them on as `options`."""
 
     @click.argument("targets", nargs=-1, shell_complete=_completion.targets)
     @click.option(
@@ -34,14 +34,23 @@ def build_options(function: Callable[..., Any]) -> Callable[..., Any]:
         shell_complete=_completion.profiles,
         help="release, debug, or one from the settings.",
     )
+    @click.option("--preset", metavar="NAME", help="A configure preset of CMakePresets.json.")
     @click.option("--arch", metavar="LIST", multiple=True, help="GPU architectures, as in 80,90.")
     @click.option("-D", "defines", metavar="NAME=VALUE", multiple=True, help="A CMake variable.")
     @functools.wraps(function)
     def with_options(
-        targets: list[str], profile: str | None, arch: list[str], defines: list[str], **rest: Any
+        targets: list[str],
+        profile: str | None,
+        preset: str | None,
+        arch: list[str],
+        defines: list[str],
+        **rest: Any,
     ) -> Any:
         options = Options(
-            list(targets), profile, parse_archs(" ".join(arch)), parse_defines(defines)
+            list(targets),
+            profile_for(profile, preset),
+            parse_archs(" ".join(arch)),
+            parse_defines(defines),
         )
         return function(options=options, **rest)
 

@@ -15,7 +15,13 @@ from buildkit.store.projects import Project, Record
 
 def _read_options(arguments: list[str]) -> tuple[settings.Options, int | None] | None:
     """The options, and the number of jobs."""
-    values: dict[str, list[str]] = {"--profile": [], "--arch": [], "-D": [], "-j": []}
+    values: dict[str, list[str]] = {
+        "--profile": [],
+        "--preset": [],
+        "--arch": [],
+        "-D": [],
+        "-j": [],
+    }
     targets = []
     rest = iter(arguments)
     for word in rest:
@@ -29,9 +35,11 @@ def _read_options(arguments: list[str]) -> tuple[settings.Options, int | None] |
     given = [value for each in values.values() for value in each]
     if not all(v and v[0] != "-" for v in given) or not all(map(_is_count, values["-j"])):
         return None
-    profile = values["--profile"][-1] if values["--profile"] else None
+    profile = settings.profile_for(*("".join(values[n][-1:]) for n in ("--profile", "--preset")))
     archs = option_values.parse_archs(" ".join(values["--arch"]))
-    options = settings.Options(targets, profile, archs, option_values.parse_defines(values["-D"]))
+    options = settings.Options(
+        targets, profile or None, archs, option_values.parse_defines(values["-D"])
+    )
     return options, int(values["-j"][-1]) if values["-j"] else None
 
 
@@ -68,5 +76,5 @@ def answer(arguments: list[str]) -> bool:
     else:
         project.digests.save()
         project.set_last(request, record)
-        Outcome(record, []).show(as_json, [])
+        Outcome.from_store(project, record).show(as_json, [])
     return True

@@ -63,11 +63,11 @@ class StepContext:
             return self.processes.run(argv, cwd, environment)
 
     @cached_property
-    def _library(self) -> str:
+    def library(self) -> str:
         return recorder_library(self.project.store.path("tools"))
 
     def recording(self) -> Recording:
-        return Recording(self._library, self.environment, self.processes.scratch)
+        return Recording(self.library, self.environment, self.processes.scratch)
 
     def output_digest(self, name: str) -> str:
         path = self.layout.path(name)

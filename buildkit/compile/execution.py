@@ -116,11 +116,12 @@ class Execution:
             else:
                 event.conclude(context.run_pass(argv, command.cwd, environment, peak))
             self.step.seconds = (time.time_ns() - started) / 1e9
-            if not event.succeeded:
-                return None
             seen = context.observer.observe(recording, COMPILER, started, ignored)
         for part in replay.seen if replay else ():
             seen.add(part)
+        if not event.succeeded:
+            self.step.inputs = seen.inputs  # A script may decide by a failed trial.
+            return None
         if replay and replay.plan.depfile:
             seen.outputs.append(self.layout.name(command.absolute(replay.plan.depfile)))
         return seen

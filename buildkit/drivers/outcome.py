@@ -7,11 +7,12 @@ import sys
 from buildkit.base import documents
 from buildkit.base.errors import printable
 from buildkit.base.results import BuildResult
+from buildkit.freshness import configured
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from buildkit.base.documents import Document
-    from buildkit.store.projects import Record
+    from buildkit.store.projects import Project, Record
 
 
 class Outcome:
@@ -21,6 +22,13 @@ class Outcome:
         self.record, self.compiled, self.reused = record, compiled, reused
         self.remote_passes = remote_passes
         self.manifests = [manifest for manifest in record.manifests if manifest["requested"]]
+        self.tree_is_behind = False
+
+    @classmethod
+    def from_store(cls, project: Project, record: Record) -> Outcome:
+        outcome, tree = cls(record, []), project.layout(record.document["request"]["profile"]).tree
+        outcome.tree_is_behind = configured.is_behind(tree or "", record.id)
+        return outcome
 
     def result(self) -> BuildResult:
         return BuildResult([self.record.artifact(m) for m in self.manifests], self.compiled)
@@ -43,6 +51,7 @@ class Outcome:
             "compiled": self.compiled,
             "diagnostics": [],
             "build": self.record.id,
+            "tree_is_behind": self.tree_is_behind,
             "remote_passes": self.remote_passes,
         }
 
@@ -53,8 +62,9 @@ class Outcome:
             done += f", {self.remote_passes} passes ran remotely" if self.remote_passes else ""
         else:
             done = "up to date"
-        remark = self.record.document["remark"]
-        return f"{self.record.document['request']['profile']}: {done}" + (remark and f"; {remark}")
+        behind = "the work tree is behind (`buildkit test` or --tree updates it)"
+        parts = [done, self.record.document["remark"], behind * self.tree_is_behind]
+        return f"{self.record.document['request']['profile']}: {'; '.join(filter(None, parts))}"
 
     def text(self) -> str:
         artifacts = self.result().artifacts

@@ -30,7 +30,10 @@ def pinned(project: Project, name: str, target: str) -> Artifact:
     """`name` is a label, an id or a fingerprint; six digits serve for the project's own builds."""
     manifest = artifacts.read_manifest(project.store, name) if name.isalnum() else None
     if manifest and manifest.get("target") == target:
-        found = {name: manifest}
+        own = (record.manifest(target) for record in project.records_with(name))  # With its data.
+        found = {
+            name: next((each for each in own if each and each["fingerprint"] == name), manifest)
+        }
     else:
         manifests = (record.manifest(target) for record in records_named(project, name))
         found = {each["fingerprint"]: each for each in manifests if each}
@@ -49,8 +52,7 @@ def pinned(project: Project, name: str, target: str) -> Artifact:
             "its files in the store are damaged or gone",
             "check out its sources and run `buildkit build`",
         )
-    folder = artifacts.folder_of(project.store, fingerprint)
-    return Artifact(target, f"{folder}/{manifest['file']}", fingerprint)
+    return Artifact(target, artifacts.file_to_run(project.store, manifest), fingerprint)
 
 
 def current_artifact(project: Project, target: str) -> Artifact:

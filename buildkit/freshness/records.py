@@ -1,8 +1,12 @@
-"""Compares build records with the tree."""
+"""Compares build records with the tree, at a cost that does not grow with their number.
+
+The fact that ruled a record out last time usually does so again, and saves reading it.
+"""
 
 from __future__ import annotations
 
 import os
+from itertools import islice
 
 from buildkit.base import documents
 from buildkit.observe import facts
@@ -13,9 +17,13 @@ from buildkit.store.projects import record_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from buildkit.base.documents import Document
     from buildkit.project.settings import Request
     from buildkit.store.projects import Project, Record
+
+_LOOKED_INTO = 12  # In older builds, a target is fresh only if the whole build is.
 
 
 def is_intact(project: Project, manifest: Document) -> bool:
@@ -39,29 +47,40 @@ def likely_change(project: Project, request: Request) -> str | None:
     return next((fact for path in latest for fact in rejections.get(record_id(path), ())), None)
 
 
+def _matching(
+    project: Project, request: Request, now: Snapshot, with_system: bool
+) -> Iterator[Record]:
+    """The builds whose facts all hold, most recently used first."""
+    saved = _rejections_path(project, request)
+    before = documents.read_cache(saved)
+    paths = {record_id(path): path for path in project.record_paths(request)}
+    rejections = {name: before[name] for name in paths if name in before}
+
+    def save() -> None:
+        if rejections != before:
+            documents.write_cache(saved, rejections)
+
+    for name, path in paths.items():
+        record = project.read_record(path) if now.holds(rejections.get(name, {})) else None
+        if record is None:
+            continue
+        broken = now.first_broken(record.sources)
+        if broken := broken or (now.first_broken(record.system) if with_system else {}):
+            rejections[name] = broken
+        else:
+            save()
+            yield record
+    save()
+
+
 def known_build(project: Project, request: Request) -> Record | None:
     """A stored build that is what building `request` from nothing would give now."""
     now = Snapshot(project.layout(request.profile), project.digests)
-    # The fact that ruled a record out last time usually does so again, and saves reading it.
-    saved = _rejections_path(project, request)
-    before = documents.read_cache(saved)
-    paths = project.record_paths(request)
-    rejections = {name: before[name] for path in paths if (name := record_id(path)) in before}
-    try:
-        for path in paths:
-            if not now.holds(rejections.get(record_id(path), {})):
-                continue
-            record = project.read_record(path)
-            if record is None or record.document["targets"] != request.targets:
-                continue
-            if broken := now.first_broken(record.sources) or now.first_broken(record.system):
-                rejections[record.id] = broken
-            elif all(is_intact(project, manifest) for manifest in record.manifests):
-                return record
-        return None
-    finally:
-        if rejections != before:
-            documents.write_cache(saved, rejections)
+    for record in _matching(project, request, now, with_system=True):
+        is_wanted = record.document["targets"] == request.targets and record.is_whole()
+        if is_wanted and all(is_intact(project, manifest) for manifest in record.manifests):
+            return record
+    return None
 
 
 def source_reasons(now: Snapshot, record: Record, manifest: Document) -> list[Reason]:
@@ -73,6 +92,25 @@ def source_reasons(now: Snapshot, record: Record, manifest: Document) -> list[Re
         return list(now.reasons(record.sources))
     own = facts.merge(steps[index]["sources"] for index in manifest["steps"])
     return sorted(now.reasons(facts.without_generated(own)), key=str)
+
+
+def _differs_too(now: Snapshot, record: Record, reasons: list[Reason]) -> bool:
+    """Whether a file that ruled out a later build rules this one out. Its steps stay unread."""
+    about = (f"file:{reason.subject}" for reason in reasons)
+    return not now.holds({fact: record.sources[fact] for fact in about if fact in record.sources})
+
+
+def judge_fingerprint(project: Project, now: Snapshot, fingerprint: str) -> list[Reason] | None:
+    """How the sources differ from those of a binary. None if no stored build made it."""
+    latest = None
+    ours = (r for r in project.records_with(fingerprint) if "command" not in r.document["request"])
+    for record in islice(ours, _LOOKED_INTO):
+        if not (latest and _differs_too(now, record, latest)):
+            for manifest in (m for m in record.manifests if m["fingerprint"] == fingerprint):
+                if not (reasons := source_reasons(now, record, manifest)):
+                    return []
+                latest = latest or reasons
+    return latest
 
 
 class Verdict:
@@ -96,12 +134,19 @@ def judge_target(project: Project, target: str) -> Verdict | None:
         return None
     request = project.request(options)
     now = Snapshot(project.layout(request.profile), project.digests)
-    latest = None
-    for record in project.records(request):
+    latest: Verdict | None = None
+
+    def candidates() -> Iterator[Record]:
+        with_target = (record for record in project.records(request) if record.manifest(target))
+        yield from islice(with_target, _LOOKED_INTO)
+        yield from _matching(project, request, now, with_system=False)
+
+    for record in candidates():
         manifest = record.manifest(target)
-        if manifest is None:
+        if manifest is None or (latest and _differs_too(now, record, latest.reasons)):
             continue
-        verdict = Verdict(request, record, manifest, source_reasons(now, record, manifest))
+        with_data = {"steps": manifest["steps"] + manifest.get("bundle", {}).get("steps", [])}
+        verdict = Verdict(request, record, manifest, source_reasons(now, record, with_data))
         if not verdict.reasons:
             if is_intact(project, manifest):
                 return verdict
@@ -110,6 +155,9 @@ def judge_target(project: Project, target: str) -> Verdict | None:
         latest = latest or verdict
     last = None if latest else project.last_record()
     if last and (manifest := last.manifest(target)):
-        reason = Reason("settings", "the project's buildkit settings")
+        was_moved = "-" in os.path.basename(os.path.dirname(last.path))
+        reason = Reason(
+            "settings", f"the project's {'folder' if was_moved else 'buildkit settings'}"
+        )
         return Verdict(request, last, manifest, [reason])
     return latest

@@ -2,9 +2,13 @@
 
 from buildkit.base.errors import UsageError
 
+ARCH_SETS = ("all", "all-major")  # CMake takes each only by itself.
+
 
 def parse_archs(text: str) -> list[str]:
     """Reads "sm_80, 9.0;100a" and the like. A -real or -virtual suffix means what CMake says."""
+    if text.strip().lower() in ARCH_SETS:
+        return [text.strip().lower()]
     archs = []
     for word in text.lower().replace(",", " ").replace(";", " ").split():
         body, dash, form = word.removesuffix("+ptx").partition("-")
@@ -23,7 +27,7 @@ def parse_archs(text: str) -> list[str]:
             raise UsageError(
                 f"{word} is not a GPU architecture",
                 "an architecture is a compute capability",
-                "write it as 90, 9.0 or sm_90, or use native",
+                "write it as 90, 9.0 or sm_90, or use native, all or all-major",
             )
     return sorted(set(archs), key=lambda arch: (len(arch.partition("-")[0].rstrip("af")), arch))
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from buildkit.base.documents import Document
 
 DEFAULT_PROFILE = "release"
+PRESET = "preset-"  # With a CMake preset's name after it, the profile that follows that preset.
 BUILD_TYPES = {
     "release": "Release",
     "debug": "Debug",
@@ -86,9 +87,18 @@ class Options:
         import shlex
 
         words = ["buildkit", "build", *self.targets]
-        words += ["--profile", self.profile] if self.profile else []
+        if self.profile:
+            option = "--preset" if self.profile.startswith(PRESET) else "--profile"
+            words += [option, self.profile.removeprefix(PRESET)]
         words += ["--arch", ",".join(self.archs)] if self.archs else []
         return shlex.join([*words, *(f"-D{name}={value}" for name, value in self.defines.items())])
+
+
+def profile_for(profile: str | None, preset: str | None) -> str | None:
+    if profile and preset:
+        cause = "a preset takes the place of a profile"
+        raise UsageError("cannot use --profile with --preset", cause, "give one of them")
+    return PRESET + preset if preset else profile
 
 
 class Request:
@@ -96,18 +106,22 @@ class Request:
 
     def __init__(self, settings: Document, options: Options) -> None:
         self.options = options
-        self.profile: str = options.profile or settings.get("profile", DEFAULT_PROFILE)
+        usual = PRESET + settings["preset"] if "preset" in settings else DEFAULT_PROFILE
+        self.profile: str = options.profile or settings.get("profile", usual)
         profiles = settings.get("profiles", {})
-        if self.profile not in profiles and self.profile not in BUILD_TYPES:
+        is_preset = self.profile.startswith(PRESET) and self.profile not in profiles
+        self.preset = self.profile.removeprefix(PRESET) if is_preset else None
+        if not is_preset and self.profile not in profiles and self.profile not in BUILD_TYPES:
             raise UsageError(
                 f"there is no profile {self.profile}",
-                "it is neither built in nor in the project's settings",
+                "it is neither built in nor in the project's settings (a preset needs --preset)",
                 suggestion(self.profile, [*BUILD_TYPES, *profiles]),
             )
         own = profiles.get(self.profile, {})
         chosen = {**settings, **own}
         self.source: str = settings.get("source", ".")
-        self.build_type: str = own.get("build-type") or BUILD_TYPES.get(self.profile, "Release")
+        usual_type = "" if is_preset else BUILD_TYPES.get(self.profile, "Release")
+        self.build_type: str = own.get("build-type") or usual_type
         self.archs: list[str] = options.archs or chosen.get("archs", [])
         self.targets: list[str] = sorted(set(options.targets or chosen.get("targets", [])))
         self.defines: dict[str, str] = {

@@ -60,7 +60,13 @@ def _profiles(value: object) -> Table:
 
 _Readers = dict[str, Callable[[object], object]]
 _SHARED: _Readers = {"targets": _names, "archs": _archs, "defines": _defines}
-_PROJECT: _Readers = {**_SHARED, "source": _text, "profile": _text, "profiles": _profiles}
+_PROJECT: _Readers = {
+    **_SHARED,
+    "source": _text,
+    "profile": _text,
+    "preset": _text,
+    "profiles": _profiles,
+}
 _PROFILE: _Readers = {**_SHARED, "build-type": _text}
 
 

@@ -12,11 +12,12 @@ from collections.abc import Mapping
 from buildkit.base.errors import BuildkitError, UsageError
 from buildkit.project import host
 from buildkit.project.environment import which
-from buildkit.project.option_values import parse_archs
+from buildkit.project.option_values import ARCH_SETS, parse_archs
 
 DEFAULT_ARCH = "80"  # With its PTX, this runs on every GPU since Ampere.
+CMAKE = "BUILDKIT_CMAKE"
 # Together with the paths that were tried, these decide what `Toolchain` finds.
-VARIABLES = ("CUDAARCHS", "CUDACXX", "CUDAHOSTCXX", "CUDA_HOME", "CUDA_PATH", "PATH")
+VARIABLES = (CMAKE, "CUDAARCHS", "CUDACXX", "CUDAHOSTCXX", "CUDA_HOME", "CUDA_PATH", "PATH")
 INSTALL_NVCC = "install the CUDA toolkit, or this package's extra, as in `pip install '.[cuda]'`"
 
 
@@ -25,16 +26,23 @@ def _package_folders() -> list[str]:
 
 
 def packaged_program(name: str, environment: Mapping[str, str]) -> str:
-    """CMake or Ninja from its PyPI package, else from PATH."""
-    places = [f"{folder}/{name}/data/bin/{name}" for folder in _package_folders()]
-    if any(os.path.isdir(f"{folder}/{name}") for folder in _package_folders()):
+    """cmake, ctest or ninja from its PyPI package, else from PATH."""
+    if name != "ninja" and (chosen := environment.get(CMAKE)):
+        cmake = which(chosen, environment)
+        if cmake is None:
+            raise UsageError(f"{chosen} is not a program", f"{CMAKE} names it", f"correct {CMAKE}")
+        beside = os.path.join(os.path.dirname(os.path.realpath(cmake)), name)
+        return cmake if name == "cmake" else beside
+    package = "ninja" if name == "ninja" else "cmake"
+    places = [f"{folder}/{package}/data/bin/{name}" for folder in _package_folders()]
+    if any(os.path.isdir(f"{folder}/{package}") for folder in _package_folders()):
         places.append(f"{sys.prefix}/bin/{name}")
     found = next(filter(None, (which(place, environment) for place in [*places, name])), None)
     if found is None:
         raise BuildkitError(
             f"{name} was not found",
             "it is neither installed with buildkit nor on PATH",
-            f"run `pip install {name}`",
+            f"run `pip install {package}`",
         )
     return found
 
@@ -46,12 +54,22 @@ def resolve_compiler(path: str) -> str:
     return real if os.path.basename(real) == name else f"{os.path.realpath(folder)}/{name}"
 
 
+def _words(text: str) -> list[str]:
+    program, gap, flags = text.partition(" -")  # The path before the first flag may hold a space.
+    try:
+        return [program.strip("\"' "), *shlex.split(gap + flags)]
+    except ValueError:
+        return [text]
+
+
 class Toolchain:
     """`nvcc` is None when there is none. `tried` lists the paths that were looked at."""
 
     def __init__(self, environment: Mapping[str, str], chosen: str | None = None) -> None:
         self.environment = environment
         self.tried: list[str] = []
+        self.flags: list[str] = []  # Those that came with its name.
+        self.is_off = False
         self.nvcc = self._find_nvcc(chosen)
         self.host_compiler = environment.get("CUDAHOSTCXX") or None
 
@@ -59,9 +77,13 @@ class Toolchain:
         setting = "CUDACXX" if chosen is None else "CMAKE_CUDA_COMPILER"
         named = self.environment.get("CUDACXX") if chosen is None else chosen
         if named is not None and (named.upper() in ("NOTFOUND", "OFF") or chosen == ""):
+            self.is_off = True
             return None
         if named:
             found = self._try(named)
+            if found is None:  # CMake's list, or the program and its flags as a shell has them.
+                program, *self.flags = named.split(";") if chosen else _words(named)
+                found = self._try(program)
             if found is None:
                 raise UsageError(
                     f"{named} is not a program",
@@ -103,7 +125,10 @@ class Toolchain:
                     INSTALL_NVCC,
                 )
             return [], ""
-        asked = asked or parse_archs(self.environment.get("CUDAARCHS", ""))
+        given = self.environment.get("CUDAARCHS", "").strip()
+        if not asked and given.upper() in ("OFF", "FALSE", "NO", "N", "0"):
+            return ["OFF"], ""  # CMake then passes no architecture.
+        asked = asked or parse_archs(given)
         if asked and "native" not in asked:
             return asked, ""
         present = host.gpu_archs()
@@ -130,6 +155,7 @@ class Toolchain:
 
     def _arch_problem(self, nvcc: str, archs: list[str]) -> tuple[str, str, str] | None:
         known = sorted(set(re.findall(r"compute_(\d+)", self._ask(nvcc, "--list-gpu-arch")[1])))
+        archs = [arch for arch in archs if arch not in (*ARCH_SETS, "OFF")]
         refused = [a for a in archs if a.partition("-")[0].rstrip("af") not in known]
         if not known or not refused:
             return None

@@ -2,6 +2,9 @@
 
     manifest.json = {version, fingerprint, target, file, files: {name: digest}, archs, units}
 
+A target with plugins or data also has a bundle: an artifact that is named by its content, whose
+`files` lie in folders, and whose `links` give the targets of its links to folders.
+
 Version 1: first format.
 """
 
@@ -27,6 +30,11 @@ def folder_of(store: Store, fingerprint: str) -> str:
     return store.path("artifacts", fingerprint)
 
 
+def file_to_run(store: Store, manifest: Document) -> str:
+    chosen = manifest.get("bundle", manifest)
+    return f"{folder_of(store, chosen['fingerprint'])}/{chosen['file']}"
+
+
 def read_manifest(store: Store, fingerprint: str) -> Document | None:
     manifest = documents.read(f"{folder_of(store, fingerprint)}/{MANIFEST}", VERSION)
     whole = manifest and isinstance(manifest.get("files"), dict) and "file" in manifest
@@ -43,7 +51,11 @@ def damaged_files(store: Store, digests: Digests, manifest: Document) -> list[st
     stored = read_manifest(store, manifest["fingerprint"])
     if stored is None or any(stored["files"].get(name) != digest for name, digest in files):
         damaged.append(MANIFEST)
-    return [f"{folder}/{name}" for name in damaged]
+    damaged += [
+        name for name in manifest.get("links", ()) if not os.path.islink(f"{folder}/{name}")
+    ]
+    bundled = damaged_files(store, digests, manifest["bundle"]) if "bundle" in manifest else []
+    return [*(f"{folder}/{name}" for name in damaged), *bundled]
 
 
 def publish(store: Store, digests: Digests, manifest: Document, sources: dict[str, str]) -> None:
@@ -73,7 +85,11 @@ def publish(store: Store, digests: Digests, manifest: Document, sources: dict[st
                         f"{sources[name]} changed after it was linked",
                         "run `buildkit build` again",
                     )
-                store.bytes_added += os.path.getsize(sources[name])
+                if name != manifest["file"] or not store.share(f"{staging}/new/{name}", digest):
+                    store.bytes_added += os.path.getsize(sources[name])
+            for name, target in manifest.get("links", {}).items():
+                os.makedirs(os.path.dirname(f"{staging}/new/{name}"), exist_ok=True)
+                os.symlink(target, f"{staging}/new/{name}")
             text = documents.encode({**manifest, "version": VERSION})
             documents.write_bytes(f"{staging}/new/{MANIFEST}", text, 0o444)
             os.makedirs(os.path.dirname(folder), exist_ok=True)

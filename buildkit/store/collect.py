@@ -11,6 +11,7 @@ import glob
 import os
 import re
 import shutil
+import stat
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -27,6 +28,7 @@ class _Item:
     path: str
     used: float
     refers_to: set[str] = field(default_factory=set)  # Paths of blobs and artifacts.
+    is_kept: bool = False
 
 
 @dataclass
@@ -36,44 +38,53 @@ class Collected:
     removed: list[str]
 
 
-def _size(path: str) -> int:
-    if os.path.isdir(path):
-        return sum(_size(entry.path) for entry in os.scandir(path))
-    return os.lstat(path).st_size
+class _Reader(Store):
+    def note_damage(self, path: str) -> None:
+        """A dry run must delete nothing."""
+
+
+def size_of(path: str) -> int:
+    """A file with two names counts half under each."""
+    try:
+        status = os.lstat(path)
+        if stat.S_ISDIR(status.st_mode):
+            return sum(size_of(entry.path) for entry in os.scandir(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    return status.st_size // max(status.st_nlink, 1)
 
 
 def _find(store: Store, pattern: str) -> list[str]:
     return glob.glob(f"{glob.escape(store.home)}/{pattern}")
 
 
-def _load(path: str) -> documents.Document | None:
-    """A document that is named by its digest. Unlike the store's reader, this deletes nothing."""
-    with suppress(OSError):
-        data = documents.read_bytes(path)
-        if os.path.basename(path).removesuffix(".json") == documents.digest_bytes(data):
-            return documents.decode(data)
-    return None
-
-
 def _steps(store: Store, record: documents.Document) -> list[documents.Document]:
-    return list((_load(store.blob_path(record["steps"])) or {}).get("steps", []))
+    return projects.get_steps(store, record["steps"]) or []
 
 
 def _items(store: Store) -> Iterator[_Item]:
-    for path in _find(store, "units/*/*/*.json"):
-        digests = []
-        if (entry := _load(path)) and entry["version"] == units.VERSION:
-            digests = [entry.get("system"), *(each["digest"] for each in entry["outputs"].values())]
-        yield _Item(path, os.path.getmtime(path), {store.blob_path(d) for d in digests if d})
-    for path in _find(store, "projects/*/builds/*/*.json"):
-        item = _Item(path, os.path.getmtime(path))
-        if (record := _load(path)) and record["version"] == projects.VERSION:
-            texts = [value for fact, value in record["sources"].items() if fact[:5] == "file:"]
-            tables = [record["steps"], *(step["system"] for step in _steps(store, record))]
-            item.refers_to = {store.blob_path(digest) for digest in (*texts, *tables)}
-            item.refers_to |= {
-                artifacts.folder_of(store, each["fingerprint"]) for each in record["artifacts"]
-            }
+    results = [path for kind in units.KINDS for path in _find(store, f"{kind}/*/*/*.json")]
+    for path in [*results, *_find(store, "projects/*/*/*/*.json")]:
+        document, parts = store.read_with_parts(path)
+        item, blobs = _Item(path, os.path.getmtime(path), set(parts)), []
+        if not path.startswith(store.path("projects")):
+            if document.get("version") == units.VERSION:
+                blobs = [
+                    document.get("system"),
+                    *(o["digest"] for o in document["outputs"].values()),
+                ]
+        elif path.split("/")[-3] != "builds":
+            item.is_kept = True  # Its owner keeps only the latest few.
+        elif document.get("version") == projects.VERSION:
+            blobs = [value for fact, value in document["sources"].items() if fact[:5] == "file:"]
+            blobs += document.get("tables") or [
+                document["steps"],
+                *(step["system"] for step in _steps(store, document)),
+            ]
+            for manifest in document["artifacts"]:
+                for each in (manifest, manifest.get("bundle", manifest)):
+                    item.refers_to.add(artifacts.folder_of(store, each["fingerprint"]))
+        item.refers_to.update(store.blob_path(digest) for digest in blobs if digest)
         yield item
 
 
@@ -95,7 +106,7 @@ def artifacts_in_use(store: Store) -> set[str]:
 def _with_their_steps(store: Store, records: Iterable[str]) -> set[str]:
     kept = set()
     for path in records:
-        if record := _load(path):
+        if record := store.read_document(path, projects.VERSION):
             entries = (step.get("entry") for step in _steps(store, record))
             kept |= {path, *(store.path(entry) for entry in entries if entry)}
     return kept
@@ -105,31 +116,35 @@ def collect(
     store: Store, live_records: Iterable[str], max_size: int, max_age: float, dry_run: bool = False
 ) -> Collected:
     """Call this holding the IN_USE lock alone. `max_age` is in seconds since the last use."""
+    store = _Reader(store.folder)
     in_use = artifacts_in_use(store)
     items = list(_items(store))
     kept = _with_their_steps(store, live_records) | in_use
-    kept |= {item.path for item in items if item.refers_to & in_use}
+    kept |= {item.path for item in items if item.is_kept or item.refers_to & in_use}
     users = Counter(path for item in items for path in item.refers_to)
     for folder in _find(store, "artifacts/*"):
         if not users[folder]:
             items.append(_Item(folder, os.path.getmtime(folder)))
 
-    doomed = [*_find(store, "tmp/*"), *_find(store, "units/*/*/*.tmp")]
+    doomed = [*_find(store, "tmp/*"), *_find(store, "*/??/*/*.tmp")]
     doomed += _find(store, "projects/*/builds/*/*.tmp")
-    doomed += [path for path in _find(store, "blobs/*/*") if not users[path]]
-    before = _size(store.home)
-    size = before - sum(map(_size, doomed))
+    shared = [*_find(store, "blobs/*/*"), *_find(store, "parts/*/*")]
+    doomed += [path for path in shared if not users[path]]
     oldest = time.time() - max_age
+    doomed += [path for path in _find(store, "ran/*") if os.path.getmtime(path) < oldest]
+    before = size_of(store.home)
+    size = before - sum(map(size_of, doomed))
     for item in sorted(items, key=lambda item: item.used):
         if item.path not in kept and (size > max_size or item.used < oldest):
             users.subtract(item.refers_to)
             freed = [path for path in item.refers_to if not users[path] and os.path.exists(path)]
             doomed += [item.path, *freed]
-            size -= sum(map(_size, (item.path, *freed)))
+            size -= sum(map(size_of, (item.path, *freed)))
     if not dry_run:
         for path in doomed:
             _remove(store, path)
         _forget_gone_projects(store)
+        _trim_indexes(store)
     return Collected(before, size, doomed)
 
 
@@ -153,6 +168,16 @@ def checkouts(store: Store) -> dict[str, str | None]:
         if isinstance(root, str):
             found[folder] = root if os.path.isdir(root) else None
     return found
+
+
+def _trim_indexes(store: Store) -> None:
+    for path in _find(store, "projects/*/made/" + "?" * 64):
+        project, names = os.path.dirname(os.path.dirname(path)), documents.read_bytes(path).split()
+        left = [name for name in names if os.path.exists(f"{project}/{os.fsdecode(name)}")]
+        if not left:
+            os.unlink(path)
+        elif left != names:
+            documents.write_bytes(path, b"\n".join(left))
 
 
 def _forget_gone_projects(store: Store) -> None:

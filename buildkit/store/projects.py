@@ -1,9 +1,11 @@
 """What the store knows about one checkout: its build records, and which build was the last.
 
     record = {version, time, commit, request, targets, toolchain, remark, artifacts, warnings,
-              sources: facts, system: facts, steps: blob}
+              sources: facts, system: facts, steps: blob, tables: [the blobs that those need]}
     steps  = {steps: [{kind, source, output, command, sources: facts, system: blob,
                        outputs: {name: digest}, entry: its file under units/}]}
+             or {parts: [blobs, each such a document for a run of the steps, deflated]}
+    made/<fingerprint> = a line for each record that has it: its path from the project's folder
     last   = {version, root, options, record}
 
 Records belong to one folder. A CMake project can read its own path in ways that nothing observes,
@@ -22,7 +24,7 @@ from buildkit.base.results import Artifact
 from buildkit.project import settings
 from buildkit.project.layout import TREES, Layout
 from buildkit.store import artifacts
-from buildkit.store.store import Store, mark_used, newest_first
+from buildkit.store.store import Store, cut, mark_used, newest_first
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,10 +34,44 @@ if TYPE_CHECKING:
     from buildkit.observe.facts import Facts
 
 VERSION = 1
+_STEPS_PER_PART = 64  # On average.
 
 
 def record_id(path: str) -> str:
     return os.path.basename(path).removesuffix(".json")
+
+
+def put_steps(store: Store, texts: dict[str, bytes]) -> tuple[str, list[str]]:
+    """Stores encoded steps, by name. Returns their blob, and those of its parts."""
+    import zlib
+
+    def joined(names: list[str]) -> bytes:
+        return b'{"steps":[%b]}' % b",".join(texts[name] for name in names)
+
+    if len(texts) <= _STEPS_PER_PART:
+        return store.put(joined(list(texts))), []
+    # Deflating all of them again would take longer than the rest of a small edit.
+    known = documents.read_cache(saved := store.path("ran", documents.digest_value(list(texts))))
+    parts = {}
+    for text in map(joined, cut(list(texts), _STEPS_PER_PART)):
+        part = known.get(digest := documents.digest_bytes(text), "")
+        parts[digest] = part if store.get(part) else store.put(zlib.compress(text, 1))
+    documents.write_cache(saved, parts)
+    return store.put(documents.encode({"parts": list(parts.values())})), list(parts.values())
+
+
+def get_steps(store: Store, blob: str) -> list[Document] | None:
+    if store.last_steps[0] != blob:
+        import zlib
+
+        table = documents.decode(store.get(blob) or b'{"parts":[""]}')
+        steps = table.get("steps", [])
+        for part in map(store.get, table.get("parts", ())):
+            if part is None:
+                return None
+            steps += documents.decode(zlib.decompress(part))["steps"]
+        store.last_steps = blob, steps
+    return store.last_steps[1]
 
 
 class Record:
@@ -52,20 +88,29 @@ class Record:
         return next((m for m in self.manifests if m["target"] == target), None)
 
     def artifact(self, manifest: Document) -> Artifact:
-        folder = artifacts.folder_of(self.store, manifest["fingerprint"])
-        return Artifact(manifest["target"], f"{folder}/{manifest['file']}", manifest["fingerprint"])
+        path = artifacts.file_to_run(self.store, manifest)
+        return Artifact(manifest["target"], path, manifest["fingerprint"])
 
     def steps(self) -> list[Document] | None:
         """Configure first, then every step. A manifest's `steps` are indexes into this list."""
-        table = self.store.get_table(self.document["steps"])
-        return table["steps"] if table else None
+        return get_steps(self.store, self.document["steps"])
+
+    def is_whole(self) -> bool:
+        """Whether the store still has all that a verdict on it needs."""
+        tables = self.document.get("tables", [self.document["steps"]])
+        return all(os.access(self.store.blob_path(digest), os.F_OK) for digest in tables)
 
 
 class Project:
     def __init__(self, root: str, store: Store | None = None) -> None:
         self.root = os.path.realpath(root)
         self.store = store or Store()
-        self.folder = self.store.path("projects", documents.digest_value(self.root)[:24])
+        self.folder = self.store.project_folder(self.root)
+        is_new = not os.access(f"{self.folder}/builds", os.F_OK)
+        if is_new and os.access(f"{self.root}/{TREES}", os.F_OK):
+            from buildkit.store import moves
+
+            moves.adopt(self.store, self.root)
         self.digests = Digests(f"{self.folder}/digests")
 
     def request(self, options: settings.Options) -> settings.Request:
@@ -75,7 +120,7 @@ class Project:
     def layout(self, profile: str) -> Layout:
         ours = not settings.is_installed(self.root) and os.access(self.root, os.W_OK)
         trees = f"{self.root}/{TREES}" if ours else f"{self.folder}/trees"
-        return Layout(self.root, os.path.realpath(f"{trees}/{profile}"))
+        return Layout(self.root, os.path.realpath(f"{trees}/{profile.replace('/', '%2F')}"))
 
     def record_paths(self, request: settings.Request) -> list[str]:
         return newest_first(f"{self.folder}/builds/{request.key}")
@@ -97,7 +142,33 @@ class Project:
     def add_record(self, request: settings.Request, document: Document) -> Record:
         document = {**document, "version": VERSION}
         path = self.store.add_document(f"{self.folder}/builds/{request.key}", document)
-        return Record(self.store, path, document)
+        self._index(record := Record(self.store, path, document))
+        return record
+
+    def _index(self, record: Record) -> None:
+        os.makedirs(f"{self.folder}/made", exist_ok=True)
+        for fingerprint in {manifest["fingerprint"] for manifest in record.manifests}:
+            with open(f"{self.folder}/made/{fingerprint}", "ab", buffering=0) as lines:
+                lines.write(b"\n" + os.fsencode(record.path[len(self.folder) + 1 :]))
+
+    def records_with(self, fingerprint: str) -> Iterator[Record]:
+        """The builds that made it, most recently used first."""
+        made = f"{self.folder}/made"
+        if not fingerprint.isalnum() or not os.path.isdir(f"{self.folder}/builds"):
+            return iter(())
+        try:
+            if not os.path.exists(f"{made}/whole"):  # The first release kept no index.
+                for record in self.records():
+                    self._index(record)
+                documents.write_bytes(f"{made}/whole", b"")
+            has_any = os.path.exists(f"{made}/{fingerprint}")
+            names = documents.read_bytes(f"{made}/{fingerprint}").split() if has_any else []
+            paths = filter(os.path.isfile, {f"{self.folder}/{os.fsdecode(name)}" for name in names})
+            found = map(self.read_record, sorted(paths, key=os.path.getmtime, reverse=True))
+            records: Iterator[Record] = filter(None, found)
+        except OSError:
+            records = self.records()
+        return (r for r in records if any(m["fingerprint"] == fingerprint for m in r.manifests))
 
     def _last(self) -> Document:
         return documents.read(f"{self.folder}/last.json", VERSION) or {}

@@ -2,11 +2,17 @@
 
 Every file appears by a rename, and is checked against its digest when it is read. Damage is
 therefore a miss, noted in `Store.damage`, and never a wrong answer.
+
+A large table in a document is stored in parts, cut where its keys say, so that the next document
+shares all but the parts that differ:
+
+    {version: "parts-1", document: the rest of it, parts: {field: [digests under parts/]}}
 """
 
 from __future__ import annotations
 
 import os
+from binascii import crc32
 
 from buildkit.base import documents
 from buildkit.base.errors import BuildkitError
@@ -18,6 +24,8 @@ if TYPE_CHECKING:
     from buildkit.base.documents import Document
 
 VERSION = 1
+_IN_PARTS = "parts-1"
+_ENTRIES_PER_PART = 200  # On average.
 _NOWHERE = "/dev/null/buildkit"  # For a user with no home, as in a container: it is always empty.
 
 
@@ -47,6 +55,16 @@ def mark_used(path: str) -> None:
         pass  # A read-only store still answers.
 
 
+def cut(keys: list[str], average: int) -> list[list[str]]:
+    """Runs of keys. Adding or removing a key changes only the run that it is in."""
+    runs: list[list[str]] = [[]]
+    for key in keys:
+        if runs[-1] and crc32(key.encode(errors="surrogatepass")) % average == 0:
+            runs.append([])
+        runs[-1].append(key)
+    return runs
+
+
 class Store:
     def __init__(self, folder: str | None = None) -> None:
         self.folder = os.path.realpath(os.path.expanduser(folder or default_folder()))
@@ -54,9 +72,13 @@ class Store:
         self.damage: list[str] = []
         self.bytes_added = 0
         self._tables: dict[str, Document] = {}
+        self.last_steps: tuple[str, list[Document]] = "", []  # Large, so only one list is kept.
 
     def path(self, *parts: str) -> str:
         return "/".join((self.home, *parts))
+
+    def project_folder(self, root: str) -> str:
+        return self.path("projects", documents.digest_value(root)[:24])
 
     def create(self) -> None:
         self._tables = {}  # A long-lived caller may have seen some of them collected since.
@@ -78,10 +100,14 @@ class Store:
     def blob_path(self, digest: str) -> str:
         return f"{self.home}/blobs/{digest[:2]}/{digest}"
 
-    def put(self, data: bytes) -> str:
+    def part_path(self, digest: str) -> str:
+        return f"{self.home}/parts/{digest[:2]}/{digest}"
+
+    def put(self, data: bytes, as_part: bool = False) -> str:
         digest = documents.digest_bytes(data)
-        if self.get(digest) is None:
-            documents.write_bytes(self.blob_path(digest), data, 0o444)
+        path = self.part_path(digest) if as_part else self.blob_path(digest)
+        if self._read_checked(path, digest) is None:
+            documents.write_bytes(path, data, 0o444)
             self.bytes_added += len(data)
         return digest
 
@@ -104,6 +130,18 @@ class Store:
         stored = copy_checked(path, self.blob_path(digest), digest, 0o444)
         self.bytes_added += os.path.getsize(self.blob_path(digest)) if stored else 0
         return stored
+
+    def share(self, path: str, digest: str) -> bool:
+        """Makes the blob, if there is one, a second name for a checked copy in the store."""
+        blob = self.blob_path(digest)
+        try:
+            if os.stat(blob).st_nlink > 1:
+                return False
+            os.link(path, temporary := documents.temporary_name(blob))
+            os.replace(temporary, blob)
+        except OSError:
+            return False
+        return True
 
     def get_file(self, digest: str, path: str, mode: int) -> bool:
         blob = self.blob_path(digest)
@@ -132,6 +170,17 @@ class Store:
 
     def add_document(self, folder: str, document: Document) -> str:
         """Adds a document to `folder` under its own digest, and returns its path."""
+        parts = {
+            field: [
+                self.put(documents.encode({key: table[key] for key in run}), as_part=True)
+                for run in cut(sorted(table), _ENTRIES_PER_PART)
+            ]
+            for field in ("sources", "system")
+            if isinstance(table := document.get(field), dict) and len(table) > _ENTRIES_PER_PART
+        }
+        if parts:
+            rest = {field: value for field, value in document.items() if field not in parts}
+            document = {"version": _IN_PARTS, "document": rest, "parts": parts}
         data = documents.encode(document)
         path = f"{folder}/{documents.digest_bytes(data)}.json"
         documents.write_bytes(path, data, 0o444)
@@ -139,9 +188,24 @@ class Store:
         return path
 
     def read_document(self, path: str, version: int) -> Document | None:
-        data = self._read_checked(path, os.path.basename(path).removesuffix(".json"))
-        document = documents.decode(data) if data else {}
+        document = self.read_with_parts(path)[0]
         return document if document.get("version") == version else None
+
+    def read_with_parts(self, path: str) -> tuple[Document, list[str]]:
+        """The document, which is empty if any of it is lost, and the paths of its parts."""
+        data = self._read_checked(path, os.path.basename(path).removesuffix(".json"))
+        stored = documents.decode(data) if data else {}
+        if stored.get("version") != _IN_PARTS:
+            return stored, []
+        document, paths = stored["document"], []
+        for field, digests in stored["parts"].items():
+            table = document[field] = {}
+            for digest in digests:
+                paths.append(self.part_path(digest))
+                if (part := self._read_checked(paths[-1], digest)) is None:
+                    return {}, paths
+                table.update(documents.decode(part))
+        return document, paths
 
     def documents_in(self, folder: str, version: int) -> Iterator[tuple[str, Document]]:
         for path in newest_first(folder):

@@ -22,6 +22,7 @@ class Edge(TypedDict):
     after: list[int]  # The edges that make its inputs.
     pool: str
     rspfile: list[str]  # A path and the text to write there first, or empty.
+    dyndep: str  # The file, made during the build, that names its modules; or empty.
 
 
 class Graph(TypedDict):
@@ -59,7 +60,6 @@ class Reader:
         self.rules: dict[str, dict[str, str]] = {"phony": {}}
         self.graph: Graph = {"edges": [], "pools": {}}
         self.inputs: list[list[str]] = []
-        self.dynamic: list[str] = []
 
     def expand(self, text: str) -> str:
         return _expand(text, lambda name: self.variables.get(name, ""))
@@ -97,7 +97,6 @@ class Reader:
                 return scope[name]
             return _expand(rule[name], lookup) if name in rule else self.variables.get(name, "")
 
-        self.dynamic += sides["out"] if lookup("dyndep") else []
         self.inputs.append(sides["in"])
         self.graph["edges"].append(
             {
@@ -107,6 +106,7 @@ class Reader:
                 "after": [],
                 "pool": lookup("pool"),
                 "rspfile": [path, lookup("rspfile_content")] if (path := lookup("rspfile")) else [],
+                "dyndep": os.path.normpath(path) if (path := lookup("dyndep")) else "",
             }
         )
 
@@ -121,16 +121,28 @@ def read_graph(tree: str) -> Graph:
             "it is not valid for Ninja, as when CMake is given a name with a newline or a |",
             "rename that file or target",
         ) from None
-    if reader.dynamic:
-        raise BuildFailed(
-            f"cannot build {reader.dynamic[0]}",
-            "it uses C++ or Fortran modules, whose order is known only during the build",
-            "build this project with `buildkit run -- cmake --build FOLDER`",
-        )
     made_by = makers(reader.graph)
     for edge, inputs in zip(reader.graph["edges"], reader.inputs, strict=True):
         edge["after"] = sorted({made_by[name] for name in inputs if name in made_by})
     return reader.graph
+
+
+def add_dyndeps(graph: Graph, tree: str, files: Iterable[str]) -> Graph:
+    """A copy in which each edge that these files name has the modules that it makes and needs."""
+    reader = Reader(tree)
+    reader.rules["dyndep"] = {}
+    for name in files:
+        reader.read(name)
+    edges, made_by = list(graph["edges"]), makers(graph)
+    indexes = [made_by[each["outputs"][0]] for each in reader.graph["edges"]]
+    for index, each in zip(indexes, reader.graph["edges"], strict=True):
+        made_by.update(dict.fromkeys(each["outputs"], index))
+    for index, each, inputs in zip(indexes, reader.graph["edges"], reader.inputs, strict=True):
+        edge = edges[index] = edges[index].copy()
+        edge["outputs"] = list(dict.fromkeys([*edge["outputs"], *each["outputs"]]))
+        edge["after"] = sorted({*edge["after"], *(made_by[n] for n in inputs if n in made_by)})
+        edge["dyndep"] = ""
+    return {"edges": edges, "pools": graph["pools"]}
 
 
 def makers(graph: Graph) -> dict[str, int]:

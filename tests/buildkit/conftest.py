@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import buildkit
+from buildkit.drivers.cmake import go_between
 from buildkit.drivers.cmake.schedule import relay_program
 from buildkit.observe.recorder import recorder_library
 from buildkit.project.toolchain import Toolchain
@@ -102,6 +103,7 @@ def compiled_tools(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tools")
     recorder_library(str(folder))
     relay_program(str(folder))
+    go_between.library(str(folder))
     return folder
 
 

@@ -8,14 +8,15 @@ import re
 import shlex
 
 from buildkit.base import documents
-from buildkit.base.errors import UsageError
+from buildkit.base.errors import BuildFailed, UsageError
 from buildkit.compile.cache import Step
 from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
+from buildkit.drivers.cmake import nested, pinned_files, presets
 from buildkit.drivers.cmake.edges import make_receipt
+from buildkit.drivers.cmake.scripts import run_script
 from buildkit.drivers.cmake.tree import Configuration, WorkTree
 from buildkit.observe.facts import merge
-from buildkit.observe.observer import CONFIGURE
 from buildkit.project import toolchain as toolchains
 from buildkit.project.layout import is_generated, is_in_project
 from buildkit.project.settings import Request
@@ -23,10 +24,10 @@ from buildkit.tools.ninja_graph import read_graph
 
 _API = ".cmake/api/v1"
 _BINARIES = ("EXECUTABLE", "STATIC_LIBRARY", "SHARED_LIBRARY", "MODULE_LIBRARY")
+_REWRITTEN = re.compile(r"/\.cmake/|/\.git/|/\.ninja_|/Testing/")  # By ctest, git or a stray Ninja.
 _FIXED = {
     "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
     "CMAKE_SUPPRESS_REGENERATION": "ON",  # We decide when, by content.
-    "CMAKE_CXX_SCAN_FOR_MODULES": "OFF",
     # An artifact holds the project's shared libraries beside its target.
     "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
     "CMAKE_BUILD_RPATH": "$ORIGIN",
@@ -52,7 +53,7 @@ def _refuse_odd_path(folder: str, fix: str) -> None:
 
 
 class Configurer:
-    """Making one finds the toolchain, and refuses it if it cannot serve the request."""
+    """Making one finds the toolchain and resolves the preset."""
 
     def __init__(self, runner: Runner, tree: WorkTree, request: Request) -> None:
         self.runner, self.tree, self.request = runner, tree, request
@@ -61,59 +62,78 @@ class Configurer:
         _refuse_odd_path(
             tree.path, "set BUILDKIT_STORE, or the link in .buildkit/, to another folder"
         )
-        defines = {name.partition(":")[0]: value for name, value in request.defines.items()}
-        self.toolchain = toolchains.Toolchain(
-            runner.environment, defines.get("CMAKE_CUDA_COMPILER")
-        )
+        self.cmake = toolchains.packaged_program("cmake", runner.environment)
+        self.preset = presets.Preset({}, {})
+        if request.preset is not None:
+            self.preset = presets.resolve(
+                self.cmake, self.source, request.preset, runner.environment
+            )
+        self.environment = {**runner.environment, **self.preset.environment}
+        own = {name.partition(":")[0]: value for name, value in request.defines.items()}
+        defines = {**self.preset.defines, **own}
+        self.toolchain = toolchains.Toolchain(self.environment, defines.get("CMAKE_CUDA_COMPILER"))
         if "CMAKE_CUDA_HOST_COMPILER" in defines:
             self.toolchain.host_compiler = defines["CMAKE_CUDA_HOST_COMPILER"]
         self.archs, self.why_archs = self.toolchain.choose_archs(request.archs)
         if "CMAKE_CUDA_ARCHITECTURES" in defines and not request.archs:
             self.archs, self.why_archs = [], ""
-        listing = os.fsdecode(documents.read_bytes(f"{self.source}/CMakeLists.txt"))
-        self._flags = listing + " ".join(defines.values())
-        if request.archs or re.search(r"\bCUDA\b", listing):
-            self.toolchain.vet(self.archs, self._flags)
+        self._defined = " ".join(defines.values())
 
     def _command(self) -> list[str]:
-        environment, nvcc = self.runner.environment, self.toolchain.nvcc
+        environment, nvcc = self.environment, self.toolchain.nvcc
         defines = {
             **_FIXED,
-            "CMAKE_BUILD_TYPE": self.request.build_type,
-            "CMAKE_MAKE_PROGRAM": toolchains.packaged_program("ninja", environment),
+            "CMAKE_MAKE_PROGRAM": toolchains.packaged_program("ninja", self.runner.environment),
         }
+        if self.request.build_type:
+            defines["CMAKE_BUILD_TYPE"] = self.request.build_type
         for language, variable in (("C", "CC"), ("CXX", "CXX")):
             named = environment.get(variable, "")
             if os.path.isabs(named) and os.path.isfile(named):
                 defines[f"CMAKE_{language}_COMPILER"] = toolchains.resolve_compiler(named)
         defines.update(_wheel_defines(nvcc) if nvcc else {})
-        defines["CMAKE_CUDA_COMPILER"] = nvcc or "NOTFOUND"
+        if nvcc or self.toolchain.is_off:
+            named = ";".join([nvcc or "NOTFOUND", *self.toolchain.flags])
+            defines["CMAKE_CUDA_COMPILER"] = named
         if self.archs:
             defines["CMAKE_CUDA_ARCHITECTURES"] = ";".join(self.archs)
         # Through a script, because CMake warns of each -D that a project does not use.
+        # A preset's values win over it, but for those that the request or the toolchain settles.
+        settled = ["CMAKE_CUDA_COMPILER", *(["CMAKE_CUDA_ARCHITECTURES"] if self.archs else [])]
         script = "".join(
-            f'set({name} [==[{value}]==] CACHE STRING "")\n' for name, value in defines.items()
+            f'set({name} [==[{value}]==] CACHE STRING ""{" FORCE" * (name in settled)})\n'
+            for name, value in defines.items()
         )
         documents.write_bytes(defaults := f"{self.tree.path}/buildkit.cmake", os.fsencode(script))
-        settled = ["CMAKE_CUDA_COMPILER", *(["CMAKE_CUDA_ARCHITECTURES"] if self.archs else [])]
         own = {k: v for k, v in self.request.defines.items() if k.partition(":")[0] not in settled}
-        cmake = toolchains.packaged_program("cmake", environment)
-        command = [cmake, "-G", "Ninja", "-S", self.source, "-B", self.tree.path]
+        preset = [] if self.request.preset is None else ["--preset", self.request.preset]
+        command = [self.cmake, *preset, "-G", "Ninja", "-S", self.source, "-B", self.tree.path]
         return [*command, "-C", defaults, *(f"-D{name}={value}" for name, value in own.items())]
 
     def run(self) -> Step:
-        self.tree.empty()
+        self.tree.empty(keep_outputs=True)
         for query in ("codemodel-v2", "toolchains-v1"):
             documents.write_bytes(f"{self.tree.path}/{_API}/query/{query}", b"")
         event = StepEvent("configure", "", self.request.profile, self._command(), self.tree.path)
-        step = self.runner.run_script(event, CONFIGURE)
+        placed = pinned_files.put_in_place(self.runner)
+        step, downloads = run_script(self.runner, self.tree, event, may_download=True)
         if event.succeeded:
+            pinned_files.keep(self.runner, step, downloads)
+            step.outputs.update((name, self.runner.output_digest(name)) for name in placed)
             self._add_discovery(step)
-            self.tree.configuration = self._read(step)
+            self.tree.configuration = self._read(step, downloads)
+            self.tree.bring_back(self.tree.configuration["graph"])
         return step
 
     def explain(self, event: StepEvent) -> None:
         """Raises a better error than CMake's own, if the toolchain is at fault."""
+        said = " ".join(event.stderr.split())
+        if policy := re.search(r"Policy (CMP\d+) may not be set to OLD behavior", said):
+            raise BuildFailed(
+                "this project needs CMake 3",
+                f"it asks for the old behaviour of {policy[1]}, which CMake 4 has dropped",
+                f"set {toolchains.CMAKE} to the path of a CMake 3, or run `pip install 'cmake<4'`",
+            )
         if not re.search(r"CMAKE_CUDA_COMPILER|CUDA compiler|CUDACompiler", event.stderr):
             return
         if self.toolchain.nvcc is None:
@@ -122,17 +142,19 @@ class Configurer:
                 "none was found through CUDACXX, CUDA_HOME, PATH or NVIDIA's wheels",
                 toolchains.INSTALL_NVCC,
             )
-        self.toolchain.vet(self.archs, self._flags)
+        listing = os.fsdecode(documents.read_bytes(f"{self.source}/CMakeLists.txt"))
+        self.toolchain.vet(self.archs, f"{listing} {self._defined}")
 
     def _add_discovery(self, step: Step) -> None:
         """Our own search for the toolchain ran outside the recorder."""
         layout, now = self.runner.layout, self.runner.cache.sources_now()
         facts = [f"env:{name}" for name in toolchains.VARIABLES]
         facts += ["which:nvcc", "host:cpu", "host:gpu", "host:python"]
+        facts += [f"file:{layout.name(f'{self.source}/{leaf}')}" for leaf in presets.FILES]
         for path in self.toolchain.tried:
             facts += [f"{kind}:{layout.name(path)}" for kind in ("kind", "link")]
         for variable in ("CC", "CXX"):
-            if os.path.isabs(named := self.runner.environment.get(variable, "")):
+            if os.path.isabs(named := self.environment.get(variable, "")):
                 facts += [f"link:{layout.name(named)}"]
             facts += [f"env:{variable}"]
         step.inputs.system = merge([step.inputs.system, {fact: now.value(fact) for fact in facts}])
@@ -141,7 +163,13 @@ class Configurer:
         paths = glob.glob(f"{glob.escape(self.tree.path)}/{_API}/reply/{pattern}-*.json")
         return [documents.decode(documents.read_bytes(path)) for path in sorted(paths)]
 
-    def _read(self, step: Step) -> Configuration:
+    def _remark(self) -> str:
+        name = self.request.profile
+        if name not in presets.names(self.cmake, self.source, self.environment):
+            return ""
+        return f"this is buildkit's profile, and CMake's preset {name} needs `--preset {name}`"
+
+    def _read(self, step: Step, downloads: list[str]) -> Configuration:
         targets = {
             target["name"]: target["artifacts"][0]["path"] if target["type"] in _BINARIES else ""
             for target in self._replies("target")
@@ -155,22 +183,26 @@ class Configurer:
             for reply in self._replies("toolchains")
             for each in reply["toolchains"]
         }
-        # Generated files are checked like any output. CMake's own notes are rewritten by ctest.
+        # Generated files are checked like any output.
         step.outputs = {
             name: digest
             for name, digest in step.outputs.items()
-            if is_in_project(name) or (is_generated(name) and "/.cmake/" not in name)
+            if is_in_project(name) or (is_generated(name) and not _REWRITTEN.search(name))
         }
         receipt = make_receipt(self.runner, step, shlex.join(step.event.command))
         receipt["stdout"], receipt["stamp"] = "", self.request.key
+        nested.join_external_projects(graph := read_graph(self.tree.path))
         return {
             "receipt": receipt,
-            "graph": read_graph(self.tree.path),
+            "graph": graph,
             "targets": targets,
             "toolchain": toolchain,
             "nvcc": self.toolchain.nvcc or "",
             "archs": self.archs,
             "why_archs": self.why_archs,
+            "environment": self.preset.environment,
+            "downloads": downloads,
+            "remark": self._remark(),
         }
 
 

@@ -6,12 +6,12 @@ import os
 import shlex
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from buildkit.base import documents
-from buildkit.base.errors import UsageError, suggestion
+from buildkit.base.errors import BuildFailed, UsageError, suggestion
 from buildkit.base.processes import GuardedProcesses, Processes
 from buildkit.compile import events
 from buildkit.compile.command import COMPILE
@@ -25,19 +25,21 @@ from buildkit.drivers.cmake.schedule import Schedule
 from buildkit.drivers.cmake.tree import Configuration, WorkTree
 from buildkit.drivers.outcome import Outcome
 from buildkit.drivers.reporter import Reporter, default_reporter
-from buildkit.freshness import retention
+from buildkit.freshness import configured, retention
 from buildkit.freshness.records import known_build, likely_change
 from buildkit.observe.facts import Inputs, Reason, Snapshot, describe, named
 from buildkit.project import host
-from buildkit.project.layout import Layout
+from buildkit.project.layout import BUILD, Layout
 from buildkit.project.settings import Options, Request
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project, Record
-from buildkit.tools.ninja_graph import Edge, Graph, closure, makers
+from buildkit.tools.ninja_graph import Edge, Graph, add_dyndeps, closure, makers
 
 if TYPE_CHECKING:
     from buildkit.compile.context import Executor
     from buildkit.compile.shared import SharedSteps
+
+Then = Callable[["Build", Outcome], None]
 
 _MOST_ROUNDS = 3
 _MOST_WARNINGS = 5
@@ -49,8 +51,12 @@ def build(
     jobs: int | None = None,
     tree: bool = False,
     reporter: Reporter | None = None,
+    then: Then | None = None,
 ) -> Outcome:
-    """With `tree`, the work tree is brought up to date even if the store has the artifacts."""
+    """With `tree`, the work tree is brought up to date even if the store has the artifacts.
+
+    `then` is called after such a build, while the work tree is still held.
+    """
     reporter = reporter or default_reporter()
     request = project.request(options)
     retention.max_size()  # A bad setting is better refused now than after the build.
@@ -62,7 +68,7 @@ def build(
                 layout = project.layout(request.profile)
                 with executing(project, reporter.remark) as executor:
                     work = Build(project, request, layout, reporter, jobs, shared, executor)
-                    outcome = work.run(not tree)
+                    outcome = work.run(not tree, then)
             project.set_last(request, outcome.record)
             if shared:
                 shared.offer_build(outcome.record)
@@ -82,7 +88,7 @@ def _from_record(project: Project, request: Request, reporter: Reporter) -> Outc
         return None
     for warning in record.document["warnings"]:
         _replay(reporter, warning)
-    return Outcome(record, [])
+    return Outcome.from_store(project, record)
 
 
 def _replay(reporter: Reporter, warning: dict[str, str]) -> None:
@@ -94,7 +100,7 @@ def _replay(reporter: Reporter, warning: dict[str, str]) -> None:
 class Build:
     """Works in rounds. A round ends by checking its facts, and an edit meanwhile starts another."""
 
-    runner: Runner
+    runner: Runner  # For the steps: once CMake has run, it has the preset's environment.
 
     def __init__(
         self,
@@ -115,6 +121,10 @@ class Build:
         self.events: list[StepEvent] = []
         self.ran: set[str] = set()  # The edges that this build has run or fetched.
         self._remade: set[str] = set()  # The facts about their outputs.
+        self._declared: set[str] = set()
+        self._held: list[
+            str
+        ] = []  # The builds that the tree held, while none of them is disturbed.
         self._logged = False
         self.reporting, self._is_planned = threading.Lock(), threading.Event()
         self._peaks_path = f"{project.folder}/peaks"
@@ -134,6 +144,7 @@ class Build:
             tempfile.TemporaryDirectory(prefix="buildkit-", ignore_cleanup_errors=True) as scratch,
         ):
             self.tree.load()
+            self._held = configured.held(self.tree.path)
             processes = GuardedProcesses(scratch, held)
             try:
                 self.runner = self._new_runner(processes)
@@ -145,16 +156,22 @@ class Build:
                     self.tree.save()
                     documents.write_cache(self._peaks_path, self.peaks)
 
-    def run(self, reuse: bool = False) -> Outcome:
+    def run(self, reuse: bool = False, then: Then | None = None) -> Outcome:
         with self.session():
             # Whoever held the tree before us may have built the very same.
             if reuse and (outcome := _from_record(self.project, self.request, self.reporter)):
                 return outcome
             record = self._rounds()
-        units = [event for event in self.events if event.kind == COMPILE]
-        compiled = sorted({event.label for event in units if event.outcome == events.RAN})
-        reused = sum(event.outcome == events.HIT for event in units)
-        return Outcome(record, compiled, reused, sum(len(event.remote) for event in units))
+            configured.note_held(self.tree.path, [*dict.fromkeys([*self._held, record.id])])
+            units = [event for event in self.events if event.kind == COMPILE]
+            compiled = sorted({event.label for event in units if event.outcome == events.RAN})
+            reused = sum(event.outcome == events.HIT for event in units)
+            outcome = Outcome(record, compiled, reused, sum(len(event.remote) for event in units))
+            if then:
+                self.project.set_last(self.request, record)  # A test may ask for an artifact.
+                self.tree.save()
+                then(self, outcome)
+        return outcome
 
     def run_from_nothing(self) -> Record:
         """For a scratch store. The tree is left with no notes, so the next build empties it."""
@@ -165,11 +182,12 @@ class Build:
             finally:
                 self.tree.configuration = None
 
-    def _new_runner(self, processes: Processes) -> Runner:
+    def _new_runner(self, processes: Processes, added: dict[str, str] | None = None) -> Runner:
+        environment = {**self.environment, **(added or {})}
         return Runner(
             self.project,
             self.layout,
-            self.environment,
+            environment,
             processes,
             self.jobs,
             self.shared,
@@ -179,8 +197,7 @@ class Build:
     def _rounds(self) -> Record:
         for _ in range(_MOST_ROUNDS):
             self.runner = self._new_runner(self.runner.processes)
-            configuration = self.configured()
-            needed = self.needed_edges(configuration)
+            configuration, needed = self._with_modules(self.configured())
             self.bring_up_to_date(configuration, needed)
             graph = configuration["graph"]["edges"]
             receipts = {
@@ -188,7 +205,7 @@ class Build:
                 for index in needed
                 if graph[index]["command"]
             }
-            publisher = Publisher(self.runner, self.tree, configuration, receipts)
+            publisher = Publisher(self.runner, self.tree, configuration, receipts, self._now())
             changes = self._changes_since(publisher.inputs)
             if not changes:
                 break
@@ -201,10 +218,36 @@ class Build:
         for why in sorted(named(publisher.inputs.sources, "blind"))[:_MOST_WARNINGS]:
             self.reporter.remark(f"warning: a step runs on every build, because {why}")
         reusable = not any(self._is_asked_for(graph[index]) for index in receipts)
-        return publisher.record(self.request, reusable)
+        document = publisher.document(self.request, reusable)
+        # Bringing the work tree along, as for a test, is no new build.
+        compiled = any(e.kind == COMPILE and e.outcome != events.HIT for e in self.events)
+        known = None if compiled else known_build(self.project, self.request)
+        if known and known.manifests == document["artifacts"]:
+            return known
+        return self.project.add_record(self.request, document)
+
+    def _now(self) -> Snapshot:
+        return Snapshot(self.layout, self.project.digests, self.environment)
+
+    def _with_modules(self, configuration: Configuration) -> tuple[Configuration, list[int]]:
+        """Runs the scans that put C++ and Fortran modules in order. Also gives the needed edges."""
+        while True:
+            graph, needed = configuration["graph"], self.needed_edges(configuration)
+            files = sorted({graph["edges"][index]["dyndep"] for index in needed} - {""})
+            if not files:
+                return configuration, needed
+            made_by = makers(graph)
+            scans = {name: closure(graph, [made_by[name]]) for name in files}
+            ready = [n for n in files if not any(graph["edges"][i]["dyndep"] for i in scans[n])]
+            self.bring_up_to_date(configuration, closure(graph, [made_by[n] for n in ready]))
+            configuration = {**configuration, "graph": add_dyndeps(graph, self.tree.path, ready)}
+            if configuration["graph"] == graph:
+                cause = "the scan of its modules does not cover all that waits for it"
+                fix = "build this project with `buildkit run -- cmake --build FOLDER`"
+                raise BuildFailed(f"cannot follow {files[0]}", cause, fix)
 
     def _changes_since(self, inputs: Inputs) -> list[Reason]:
-        now = self.runner.cache.sources_now()
+        now = self._now()
         reasons = [*now.reasons(inputs.sources), *now.reasons(inputs.system)]
         return sorted((reason for reason in reasons if reason.kind != "unknown"), key=str)
 
@@ -224,6 +267,7 @@ class Build:
 
     def configured(self) -> Configuration:
         if reasons := self.reasons_to_configure():
+            self._held = []
             configurer = Configurer(self.runner, self.tree, self.request)
             if self.tree.configuration:
                 self.reporter.remark(f"CMake runs again: {describe(reasons, 3)}")
@@ -237,6 +281,8 @@ class Build:
                 raise self.reporter.failure([event], self.tree.log)
             self.finished(event)
         assert self.tree.configuration is not None
+        if added := self.tree.configuration["environment"]:
+            self.runner = self._new_runner(self.runner.processes, added)
         return self.tree.configuration
 
     def needed_edges(self, configuration: Configuration) -> list[int]:
@@ -282,6 +328,7 @@ class Build:
             elif edge["command"] and self.reasons_for(edge, now) is not None:
                 if not planned:
                     self.tree.forget()
+                    self._declared = set(makers(graph))
                     steps.start_early(index)  # It runs while the rest are checked.
                 planned[index] = None
         if not planned:
@@ -313,7 +360,16 @@ class Build:
                 self.reporter.started(kind, label)
 
         previous = self.tree.receipts.pop(name, None)
-        step = edges.run_edge(self.runner, edge, previous, self.peaks.get(name, 0), on_start)
+        self._held = [] if previous else self._held
+        step = edges.run_edge(
+            self.runner,
+            self.tree,
+            edge,
+            previous,
+            self.peaks.get(name, 0),
+            on_start,
+            self._is_declared,
+        )
         step.event.reasons = reasons
         receipt = edges.make_receipt(self.runner, step, edges.identity(edge))
         self._is_planned.wait()  # For the count of steps, and so that the plan sees none of this.
@@ -330,6 +386,12 @@ class Build:
                 self.peaks[name] = 2 * max(step.event.peak_memory, self.peaks.get(name, 0))
             self.finished(step.event)
         return step.event.succeeded
+
+    def _is_declared(self, name: str) -> bool:
+        assert self.tree.configuration is not None
+        spellings = name.removeprefix(BUILD + "/"), self.layout.path(name)
+        is_configured = name in self.tree.configuration["receipt"]["outputs"]
+        return is_configured or not self._declared.isdisjoint(spellings)
 
     def finished(self, event: StepEvent) -> None:
         """Logs and reports a step. From a thread, hold `reporting`."""

@@ -13,10 +13,13 @@ from buildkit.compile import linking
 from buildkit.compile.cache import Step
 from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
-from buildkit.drivers.cmake.tree import Receipt
+from buildkit.drivers.cmake import nested
+from buildkit.drivers.cmake.scripts import run_script
+from buildkit.drivers.cmake.tree import Receipt, WorkTree
 from buildkit.observe.cmake_inputs import ELSEWHERE
-from buildkit.observe.facts import Inputs, Reason, Snapshot, merge, without_generated
-from buildkit.project.layout import is_generated
+from buildkit.observe.facts import Inputs, Reason, Snapshot, merge, named, without_generated
+from buildkit.project.foreign_files import looks_native
+from buildkit.project.layout import is_generated, is_in_project
 from buildkit.tools.ninja_graph import Edge
 
 _WORD = r"""(?:[^\s'"\\;&|<>()`$*?#~]|\\.|'[^']*'|"(?:[^"\\`$]|\\.)*")+"""
@@ -104,16 +107,25 @@ def reasons_to_run(
 
 def run_edge(
     runner: Runner,
+    work_tree: WorkTree,
     edge: Edge,
     previous: Receipt | None,
     expected_peak: int,
     on_start: Callable[[str, str], None],
+    is_declared: Callable[[str], bool],
 ) -> Step:
-    layout, tree = runner.layout, runner.layout.tree or runner.layout.root
+    """`is_declared` tells the names of the files that configure or any edge is known to make."""
+    layout, tree = runner.layout, work_tree.path
     declared = [layout.name(os.path.join(tree, output)) for output in edge["outputs"]]
+
+    def is_others(name: str) -> bool:
+        return name not in declared and is_declared(name)
+
     # A tool that finds its old output may keep it, or add to it.
-    for name in {*declared, *(previous["outputs"] if previous else ())}:
-        if is_generated(name) and not os.path.isdir(layout.path(name)):
+    earlier = {*declared, *(previous["outputs"] if previous else ())}
+    elsewhere = [layout.path(n) for n in earlier if not is_generated(n) and not is_others(n)]
+    for name in earlier:
+        if is_generated(name) and not is_others(name) and not _is_folder(layout.path(name)):
             documents.discard(layout.path(name))
     for name in declared:
         os.makedirs(os.path.dirname(layout.path(name)), exist_ok=True)
@@ -122,9 +134,16 @@ def run_edge(
         documents.write_bytes(os.path.join(tree, path), os.fsencode(text))
 
     def script(text: str) -> Step:
-        return runner.run_script(
-            StepEvent(kind_of(edge), "", declared[0], ["/bin/sh", "-c", text], tree)
+        def run(outdated: list[str]) -> Step:
+            event = StepEvent(kind_of(edge), "", declared[0], ["/bin/sh", "-c", text], tree)
+            with nested.backdated(outdated):
+                return run_script(runner, work_tree, event, edge["rule"] == nested.EXTERNAL)[0]
+
+        first = run(elsewhere)
+        doubted = nested.left_alone(
+            first, layout, previous["sources"] if previous else {}, is_declared
         )
+        return _joined([first, run(doubted)], first) if doubted and first.event.succeeded else first
 
     before, command, after = split(edge, tree)
     sources = [layout.name(path) for path in command.sources] if command else []
@@ -137,10 +156,24 @@ def run_edge(
             parts.append(script(after))
             _cover_later_changes(runner, main)
     step = _joined(parts, main or parts[0])
-    kept = [n for n in {*step.outputs, *declared} if is_generated(n) or n in declared]
     if len(parts) > 1 or command is None:
-        step.outputs = {name: runner.output_digest(name) for name in kept}
+        known = {d for part in parts for d in named(part.inputs.sources, "file").values()}
+        known.update(digest for name, digest in step.outputs.items() if is_generated(name))
+        step.outputs = {
+            name: runner.output_digest(name)
+            for name in {*step.outputs, *declared}
+            # Far from the project, only copies and binaries count: the rest are logs and caches.
+            if is_generated(name)
+            or is_in_project(name)
+            or name in declared
+            or step.outputs[name] in known
+            or looks_native(layout.path(name))
+        }
     return step
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _cover_later_changes(runner: Runner, link: Step) -> None:
@@ -159,6 +192,8 @@ def _joined(parts: list[Step], main: Step) -> Step:
     step.stamp, step.entry = main.stamp, main.entry
     step.outputs = {name: digest for part in parts for name, digest in part.outputs.items()}
     read = merge(part.inputs.sources for part in parts)
+    # A later part may have added to a folder that an earlier one listed.
+    read.update((f, v) for f, v in parts[-1].inputs.sources.items() if f.startswith("list:"))
     own = {f"{kind}:{name}" for name in step.outputs for kind in ("file", "kind")}
     for name in step.outputs:
         folder, _, leaf = name.rpartition("/")

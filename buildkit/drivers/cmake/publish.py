@@ -13,13 +13,16 @@ from buildkit.binary.contents import Binary
 from buildkit.binary.linked_stamps import read_just_made
 from buildkit.compile.command import COMPILE
 from buildkit.compile.runner import Runner
+from buildkit.drivers.cmake.companions import Companions
+from buildkit.drivers.cmake.presets import about_environment
 from buildkit.drivers.cmake.tree import Configuration, Receipt, WorkTree
 from buildkit.freshness import configured
 from buildkit.observe import facts
-from buildkit.project.layout import hide_home, is_in_project
+from buildkit.project.foreign_files import looks_native
+from buildkit.project.layout import hide_home, is_generated, is_in_project, is_within
 from buildkit.project.settings import Request
 from buildkit.store import artifacts
-from buildkit.store.projects import Record
+from buildkit.store.projects import put_steps
 from buildkit.tools.ninja_graph import closure, makers
 
 _LARGEST_KEPT_SOURCE = 4 << 20
@@ -28,7 +31,8 @@ _LARGEST_KEPT_SOURCE = 4 << 20
 class Publisher:
     """`receipts` has one entry for each edge with a command that the request needs.
 
-    `inputs` has the facts of all the steps, each fact once.
+    `inputs` has the facts of all the steps, each fact once. Those about the environment are about
+    that of `now`, before a preset has added to it.
     """
 
     def __init__(
@@ -37,18 +41,22 @@ class Publisher:
         tree: WorkTree,
         configuration: Configuration,
         receipts: dict[int, Receipt],
+        now: facts.Snapshot,
     ) -> None:
         self.runner, self.project, self.layout = runner, runner.project, runner.layout
         self.configuration, self.receipts = configuration, receipts
         self.steps = [configuration["receipt"], *receipts.values()]
         tables = map(self.project.store.get_table, {step["system"] for step in self.steps})
+        system = facts.merge(table or {"blind:": ""} for table in tables)
         self.inputs = facts.Inputs(
             facts.without_implied(facts.merge(step["sources"] for step in self.steps)),
-            facts.without_implied(facts.merge(table or {"blind:": ""} for table in tables)),
+            facts.without_implied(
+                about_environment(system, now) if configuration["environment"] else system
+            ),
         )
         self.warnings = list(filter(None, map(_warning_of, self.steps)))
         self._position = {index: at for at, index in enumerate(receipts, 1)}
-        self._tree = tree
+        self._tree, self._companions = tree, Companions(configuration, receipts)
         self._made_by = makers(configuration["graph"])
         self._made = {
             os.path.basename(name): self.layout.path(name)
@@ -57,8 +65,8 @@ class Publisher:
             if receipt["kind"] != COMPILE
         }
 
-    def record(self, request: Request, reusable: bool) -> Record:
-        store = self.project.store
+    def document(self, request: Request, reusable: bool) -> documents.Document:
+        """Publishes the artifacts, and returns the build's record."""
         binaries = {
             target: file
             for target, file in sorted(self.configuration["targets"].items())
@@ -73,9 +81,10 @@ class Publisher:
             for target, file in binaries.items()
         ]
         sources, now = facts.without_generated(self.inputs.sources), self.runner.cache.sources_now()
-        outputs = (name for step in self.receipts.values() for name in step["outputs"])
-        for name in filter(is_in_project, outputs):  # A file that a step leaves among the sources.
-            sources[f"file:{name}"] = now.value(f"file:{name}")
+        # A stored build does not serve while a copy that it made elsewhere is another build's.
+        outputs = {name for step in self.receipts.values() for name in step["outputs"]}
+        copies = [f"file:{name}" for name in outputs if not is_generated(name)]
+        archs = {arch for manifest in manifests for arch in manifest["archs"]}
         self._keep_sources(sources)
         document: documents.Document = {
             "time": time.time(),
@@ -83,22 +92,25 @@ class Publisher:
             "request": request.description,
             "targets": request.targets,
             "toolchain": self.configuration["toolchain"],
-            "remark": self._remark({arch for m in manifests for arch in m["archs"]}),
+            "remark": "; ".join(filter(None, [self._remark(archs), self.configuration["remark"]])),
             "artifacts": manifests,
             "warnings": self.warnings,
             "sources": sources,
-            "system": dict(self.inputs.system),
-            "steps": store.put(self._steps_text()),
+            "system": {**self.inputs.system, **{fact: now.value(fact) for fact in copies}},
+            **self._steps(),
         }
         if not reusable:
             document["system"]["blind:a custom target was asked for"] = ""
         self._note_unstamped_inputs(manifests)
-        return self.project.add_record(request, document)
+        return document
 
-    def _steps_text(self) -> bytes:
+    def _steps(self) -> documents.Document:
         graph, texts = self.configuration["graph"]["edges"], self._tree.receipts.texts
-        steps = [texts[graph[index]["outputs"][0]] for index in self.receipts]
-        return b'{"steps":[%b]}' % b",".join([documents.encode(self.steps[0]), *steps])
+        names = [graph[index]["outputs"][0] for index in self.receipts]
+        steps = {"": documents.encode(self.steps[0]), **{name: texts[name] for name in names}}
+        blob, parts = put_steps(self.project.store, steps)
+        tables = sorted({blob, *parts, *(step["system"] for step in self.steps)})
+        return {"steps": blob, "tables": tables}
 
     def _note_unstamped_inputs(self, manifests: list[documents.Document]) -> None:
         read = {
@@ -142,7 +154,60 @@ class Publisher:
         artifacts.publish(
             self.project.store, self.project.digests, {**manifest, "units": units}, sources
         )
-        return {**manifest, "steps": [0, *(self._position[index] for index in needed)]}
+        bundle = self._bundle(manifest, file, sources, needed) if binary else {}
+        return {**manifest, **bundle, "steps": [0, *(self._position[index] for index in needed)]}
+
+    def _bundle(
+        self, manifest: documents.Document, file: str, loaded: dict[str, str], needed: list[int]
+    ) -> documents.Document:
+        """A second artifact, laid out as the work tree is, if the target has plugins or data.
+
+        Those can change while the target does not, so its fingerprint cannot name them.
+        """
+        top = self._tree.path
+        if file.endswith(".a") or os.path.isabs(file):
+            return {}
+        names, more = self._companions.of(file, needed)
+        linked = set(map(os.path.realpath, loaded.values()))
+        sources = {
+            name: path
+            for name in names
+            if os.path.exists(path := f"{top}/{name}")
+            if os.path.realpath(path) not in linked or ".so" not in name
+            if name != file
+        }
+        if not sources:
+            return {}
+        sources[file] = f"{top}/{file}"
+        for name, path in list(sources.items()):  # Each finds its libraries beside itself.
+            if looks_native(path) and (binary := read_just_made(path)):
+                libraries: dict[str, str] = {}
+                self._add_libraries(binary, libraries)
+                beside = (os.path.join(os.path.dirname(name), leaf) for leaf in libraries)
+                sources.update(zip(beside, libraries.values(), strict=True))
+        common = os.path.commonpath([os.path.dirname(name) for name in sources])
+
+        def placed(name: str) -> str:
+            return f"{manifest['fingerprint']}/{os.path.relpath(name, common or '.')}"
+
+        links = {}
+        for name in [name for name, path in sources.items() if os.path.isdir(path)]:
+            to = os.path.realpath(sources.pop(name))
+            is_carried = is_within(to, top) and any(is_within(f"{top}/{n}", to) for n in sources)
+            links[placed(name)] = (
+                os.path.relpath(to, os.path.dirname(f"{top}/{name}")) if is_carried else to
+            )
+        sources = {placed(name): path for name, path in sources.items()}
+        files = {name: self.project.digests.file(path) or "" for name, path in sources.items()}
+        bundle = {
+            "fingerprint": documents.digest_value(["bundle", files, links]),
+            "target": manifest["target"],
+            "file": placed(file),
+            "files": files,
+            "links": links,
+        }
+        artifacts.publish(self.project.store, self.project.digests, bundle, sources)
+        return {"bundle": {**bundle, "steps": [self._position[index] for index in more]}}
 
     def _checked_units(self, target: str, binary: Binary, receipts: list[Receipt]) -> list[str]:
         """The sources of the units in `binary`, none of which may be another build of ours."""
@@ -181,7 +246,11 @@ class Publisher:
         if archs:
             asked = {arch.partition("-")[0] for arch in configuration["archs"]}
             remark = f"CUDA for {', '.join(fatbin.in_order(archs))}"
-            if asked and asked != {name.partition("_")[2] for name in archs}:
+            if (
+                all(arch[0].isdigit() for arch in asked)
+                and asked
+                and asked != {name.partition("_")[2] for name in archs}
+            ):
                 return f"{remark} (the project's own choice)"
             return (
                 f"{remark} ({configuration['why_archs']})" if configuration["why_archs"] else remark

@@ -18,6 +18,7 @@ from contextlib import suppress
 from buildkit.base import documents
 from buildkit.base.errors import BuildFailed
 from buildkit.compile.runner import Runner
+from buildkit.drivers.cmake.go_between import listening
 from buildkit.observe.recorder import native_helper
 from buildkit.project.toolchain import packaged_program
 from buildkit.tools.ninja_graph import Graph
@@ -96,14 +97,7 @@ def _run_ninja(
                 connection.send(b"\0" if succeeded else b"\1")
 
     command = [packaged_program("ninja", runner.environment), "-j", str(jobs)]
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        handle = os.open(folder, os.O_PATH)
-        try:
-            fits = len(os.fsencode(folder)) < 100  # An address has room for 107 bytes.
-            listener.bind(f"{folder}/socket" if fits else f"/proc/self/fd/{handle}/socket")
-        finally:
-            os.close(handle)
-        listener.listen(jobs + 16)
+    with listening(folder, "socket", jobs + 16) as (listener, _):
         said = b""
         pipes = subprocess.PIPE, subprocess.STDOUT
         ninja = runner.processes.start(command, folder, runner.environment, *pipes)

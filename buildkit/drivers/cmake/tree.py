@@ -4,7 +4,10 @@ A receipt says what a step read and what it left. While both are unchanged the s
 The notes are deleted before anything runs and written back afterwards, so a tree that a killed
 build left behind has none, and is emptied.
 
-    notes = lines of JSON: {path, names}, the configuration, then a receipt for each name
+CMake keeps old answers and old generated files, so it always starts in an empty tree. What was
+there is set aside meanwhile, and the outputs of the steps that still exist are moved back.
+
+    notes = lines of JSON: {version, path, names}, the configuration, then a receipt for each name
 """
 
 from __future__ import annotations
@@ -13,14 +16,17 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterator, MutableMapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypedDict, cast
 
 from buildkit.base import documents
 from buildkit.base.errors import UsageError
+from buildkit.freshness import configured
 from buildkit.observe.facts import Facts
-from buildkit.project.layout import STATE, TREES
+from buildkit.project.layout import BUILD, STATE, TREES, is_generated
 from buildkit.tools.ninja_graph import Graph
+
+_VERSION = 2
 
 
 class Receipt(TypedDict):
@@ -45,6 +51,9 @@ class Configuration(TypedDict):
     nvcc: str
     archs: list[str]
     why_archs: str
+    environment: dict[str, str]  # What a preset adds for the steps.
+    downloads: list[str]  # The names of the files and folders that were fetched.
+    remark: str
 
 
 class Receipts(MutableMapping[str, Receipt]):
@@ -85,6 +94,7 @@ class WorkTree:
         self.path = path
         self.log = f"{path}/{STATE}/build.log"
         self._notes = f"{path}/{STATE}/notes"
+        self._aside = f"{path}/{STATE}/before"
         self.configuration: Configuration | None = None
         self._configuration_text = b""  # As it was loaded; it lasts until the tree is emptied.
         self.receipts = Receipts({})
@@ -119,33 +129,93 @@ class WorkTree:
         if is_usual and not os.path.exists(f"{parent}/.gitignore"):
             documents.write_bytes(f"{parent}/.gitignore", b"*\n")
 
-    def load(self) -> None:
-        first, *texts = documents.read_cache_bytes(self._notes).split(b"\n")
+    def identity(self) -> str:
+        """Lasts until the user deletes the tree."""
+        path = f"{self.path}/{STATE}/identity"
+        if not os.path.exists(path):
+            documents.write_bytes(path, os.urandom(16).hex().encode())
+        return documents.digest_bytes(documents.read_bytes(path))
+
+    def _read(self, notes: str) -> tuple[bytes, Receipts]:
+        first, *texts = documents.read_cache_bytes(notes).split(b"\n")
         heading = documents.decode(first) if texts else {}
-        if heading.get("path") == self.path:
-            self.configuration = cast(Configuration, documents.decode(texts[0]))
-            self._configuration_text = texts[0]
-            self.receipts = Receipts(dict(zip(heading["names"], texts[1:], strict=True)))
+        if (heading.get("version"), heading.get("path")) != (_VERSION, self.path):
+            return b"", Receipts({})
+        return texts[0], Receipts(dict(zip(heading["names"], texts[1:], strict=True)))
+
+    def load(self) -> None:
+        self._configuration_text, self.receipts = self._read(self._notes)
+        if self._configuration_text:
+            self.configuration = cast(Configuration, documents.decode(self._configuration_text))
 
     def forget(self) -> None:
         documents.discard(self._notes)
+        configured.note_held(self.path, [])
 
-    def save(self) -> None:
+    def save(self, notes: str | None = None) -> None:
         if self.configuration is None:
             return
         texts = dict(self.receipts.texts)
-        heading = documents.encode({"path": self.path, "names": list(texts)})
+        heading = documents.encode({"version": _VERSION, "path": self.path, "names": list(texts)})
         configuration = self._configuration_text or documents.encode(self.configuration)
         documents.write_cache_bytes(
-            self._notes, b"\n".join([heading, configuration, *texts.values()])
+            notes or self._notes, b"\n".join([heading, configuration, *texts.values()])
         )
 
-    def empty(self) -> None:
-        """CMake keeps old answers and old generated files, so it always starts from nothing."""
+    def empty(self, keep_outputs: bool = False) -> None:
+        """With `keep_outputs`, they wait for `bring_back`, even through a configure that fails."""
         self.forget()
+        entries = [entry for entry in os.scandir(self.path) if entry.name != STATE]
+        if self.configuration or not keep_outputs:
+            shutil.rmtree(self._aside, ignore_errors=True)
+        if self.configuration and keep_outputs:
+            self.save(f"{self._aside}/{STATE}")
+            os.makedirs(self._aside, exist_ok=True)
+            while entries:
+                os.rename(entries[-1].path, self.before(entries.pop().path))
         self.configuration, self._configuration_text, self.receipts = None, b"", Receipts({})
-        for entry in list(os.scandir(self.path)):
-            if not entry.is_dir(follow_symlinks=False):
-                os.unlink(entry.path)
-            elif entry.name != STATE:
-                shutil.rmtree(entry.path)
+        for entry in entries:
+            (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+
+    def before(self, path: str) -> str:
+        """Where a path of the tree lies while it is set aside."""
+        return self._aside + path[len(self.path) :]
+
+    def bring_back(self, graph: Graph) -> None:
+        earlier = self._read(f"{self._aside}/{STATE}")[1]
+        names = {edge["outputs"][0] for edge in graph["edges"] if edge["command"]}
+        for name in earlier.keys() - names:
+            del earlier[name]
+        self.receipts = earlier
+        outputs = (name for receipt in earlier.values() for name in receipt["outputs"])
+        wanted = {self._aside + name[len(BUILD) :] for name in outputs if is_generated(name)}
+        with suppress(OSError):  # A step whose output does not come back runs again.
+            if _keep_only(self._aside, wanted):
+                _merge(self._aside, self.path)
+        shutil.rmtree(self._aside, ignore_errors=True)
+
+
+def _keep_only(folder: str, wanted: set[str]) -> bool:
+    """Whether `folder` is still there. One that was empty stays: a step may have made it."""
+    entries, kept = list(os.scandir(folder)), False
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            kept |= _keep_only(entry.path, wanted)
+        elif entry.path in wanted:
+            kept = True
+        else:
+            os.unlink(entry.path)
+    if entries and not kept:
+        os.rmdir(folder)
+    return kept or not entries
+
+
+def _merge(source: str, destination: str) -> None:
+    """Whole folders move where they can, so that their files' digests are still remembered."""
+    for entry in list(os.scandir(source)):
+        to = f"{destination}/{entry.name}"
+        is_folder = entry.is_dir(follow_symlinks=False) and not os.path.islink(to)
+        if not os.path.lexists(to) or (is_folder and os.path.isdir(to) and not os.listdir(to)):
+            os.rename(entry.path, to)
+        elif is_folder and os.path.isdir(to):
+            _merge(entry.path, to)
