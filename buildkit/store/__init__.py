@@ -1,1 +1,1 @@
-"""The per-user, content-addressed store. docs/formats.md describes its layout."""
+"""The per-user, content-addressed store. docs/internals/formats.md describes its layout."""

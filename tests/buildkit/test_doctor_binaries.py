@@ -265,7 +265,7 @@ def test_sarif(tree):
 
 
 def test_every_code_is_documented():
-    manual = (Path(__file__).parents[2] / "docs/doctor.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/doctor.md").read_text()
     assert [code for code in CODES if f"| `{code}` |" not in manual] == []
 
 

@@ -1,4 +1,4 @@
-"""Plays docs/regression-hunt.md."""
+"""Plays docs/guides/regression-hunt.md."""
 
 import re
 import sys
@@ -22,7 +22,7 @@ def commands(text):
 
 @pytest.mark.slow
 def test_the_page_shows_what_the_commands_print(project, nvcc):
-    page, output = (DOCS / "regression-hunt.md").read_text(), play(project, "--no-gpu")
+    page, output = (DOCS / "guides/regression-hunt.md").read_text(), play(project, "--no-gpu")
     assert commands(output) == [each for each in commands(page) if "compare" not in each]
     # Ids, dates and a compiler's figures differ from machine to machine.
     steady = [line for line in output.splitlines() if not re.search(r"[0-9a-f]{8}|->|sm_", line)]
@@ -34,5 +34,5 @@ def test_the_page_shows_what_the_commands_print(project, nvcc):
 @pytest.mark.slow
 def test_the_hunt_runs_on_a_gpu(project, nvcc):
     output = play(project)
-    assert commands(output) == commands((DOCS / "regression-hunt.md").read_text())
+    assert commands(output) == commands((DOCS / "guides/regression-hunt.md").read_text())
     assert output.count("every run was seen to load its own build") == 2

@@ -9,11 +9,14 @@ import pytest
 
 from tests.prover.support import ROOT, run
 
+DOCS = ROOT / "docs"
+PAGES = ["circom.md", "guides/serving.md"]
+PAGES += [f"reference/{name}.md" for name in ("prover", "prover-python", "c-api")]
 EXAMPLES = [
     pytest.param(language, code, id=f"{page}-{index}")
-    for page in ("circom.md", "prover.md", "prover-python.md", "c-api.md", "serving.md")
+    for page in PAGES
     for index, (language, code) in enumerate(
-        re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+        re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     )
 ]
 
@@ -43,9 +46,10 @@ def test_example(language, code, tmp_path, request):
 
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():
-    readme, pages = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
-    assert [page.name for page in pages if f"(docs/{page.name})" not in readme.read_text()] == []
-    for page in [readme, *pages]:
+    index, pages = DOCS / "README.md", sorted(DOCS.rglob("*.md"))
+    unlisted = [page for page in pages if f"({page.relative_to(DOCS)})" not in index.read_text()]
+    assert unlisted == [index]
+    for page in [ROOT / "README.md", *pages]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)

@@ -1,4 +1,4 @@
-"""The limits that docs/prover-files.md states, under caps on memory and processor time."""
+"""The limits in docs/reference/prover-files.md, under caps on memory and processor time."""
 
 import os
 import resource

@@ -1,1 +1,1 @@
-"""What leaves a store or enters it from outside. docs/shared-cache.md describes the formats."""
+"""What leaves a store or enters it from outside. docs/guides/shared-cache.md has the formats."""

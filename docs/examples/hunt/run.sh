@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Plays docs/regression-hunt.md in a scratch folder. With --no-gpu it leaves out the timings.
+# Plays docs/guides/regression-hunt.md in a scratch folder. With --no-gpu it leaves out the timings.
 set -euo pipefail
 mode=${1:-}
 scratch=$(mktemp -d)
