@@ -37,7 +37,8 @@ add_library(groth16_objects OBJECT
   groth16/prover.cpp groth16/recording.cpp groth16/verifier.cpp groth16/witness.cpp
   msm/cpu_msm.cpp
   support/cpu_quota.cpp support/files.cpp support/mapping.cpp support/parallel.cpp
-  tools/bench.cpp tools/bench_kernels.cpp tools/bench_proof.cpp tools/setup.cpp tools/synthetic.cpp)
+  tools/bench.cpp tools/bench_inputs.cpp tools/bench_kernels.cpp tools/bench_proof.cpp
+  tools/setup.cpp tools/synthetic.cpp)
 target_include_directories(groth16_objects PRIVATE . include ${BUILDKIT_HEADERS})
 target_compile_definitions(groth16_objects PRIVATE GROTH16_CUDA=$<BOOL:${CMAKE_CUDA_COMPILER}>)
 

@@ -192,6 +192,7 @@ class BenchRequest(Structure):
         ("synthetic", Synthetic),
         ("batch", c_uint32),
         ("pageable", c_uint32),
+        ("blocks", c_uint32),
     )
 
 

@@ -88,7 +88,7 @@ XyzzOf<G> msm_on_gpu(const g16_array& points, const g16_array& given, const g16_
                             budget) {
     chunk /= 2;
   }
-  const MsmLane lane(capacity(chunk), sizeof(AffineOf<G>));
+  const MsmLane lane(capacity(chunk), lane_scratch_bytes(capacity(chunk), sizeof(AffineOf<G>)));
   PointStreamer<C> streamer(chunk * kInG1Points);
   if (points.on_device) streamer.uploads().follow(static_cast<cudaStream_t>(points.stream));
   gpu::PhaseTimer timer;

@@ -1,11 +1,11 @@
 // The memory and streams in which one proof after another runs:
 //
 //   uploads    the wires and their survey; then a and b, uploaded or multiplied out
-//   lane       the sums over B, A and L
+//   lane       the sums over B, A and L, and then over H
 //   side lane  the sum over B instead, if it is too short to fill the device
-//   quotient   the transforms, and the sum over H, in the gaps that the lanes leave
+//   quotient   the transforms, in the gaps that the lanes leave
 //
-// H ends last, so that the host blinds and half verifies the proof meanwhile. start() queues all
+// H goes last, so that the host blinds and half verifies the proof meanwhile. start() queues all
 // of it and returns when the uploads end. The next proof's uploads wait only for the last readers
 // of their buffers, so they too overlap the sum over H.
 //
@@ -66,17 +66,18 @@ class Workspace {
         survey_(event_flags_),
         inputs_read_(event_flags_),
         checked_(event_flags_),
-        lane_(is_narrow ? layout_.narrow_lane : layout_.lane, kG2,
+        lane_(layout_.lane(), layout_.scratch_bytes(kG1),
               is_narrow ? uploads_ : Stream(Stream::kHigh)),
         quotient_(device_key.quotient,
                   layout_.streamed ? wires_ : gpu::DeviceArray<Fr>(key_.domain()), uploads_,
                   is_narrow ? uploads_ : Stream()) {
-    if (is_narrow) return;
-    streamer_.emplace(layout_.chunk);
+    if (!is_narrow) streamer_.emplace(layout_.chunk);
     if (layout_.streamed) return;
-    side_lane_.emplace(layout_.side_lane, kG2, Stream(Stream::kHigh));
-    if (layout_.quotient_lane.buckets != 0)
-      quotient_lane_.emplace(layout_.quotient_lane, kG1, quotient_.stream());
+    quotient_plan_ = plan_msm(BitLengths::expected(key_.h.count, Fr::kBits), key_.h.count,
+                              layout_.quotient_table, layout_.for_quotient);
+    if (is_narrow) return;
+    side_lane_.emplace(layout_.side_lane, lane_scratch_bytes(layout_.side_lane, kG2),
+                       Stream(Stream::kHigh));
   }
 
   const MsmLane& lane() const { return lane_; }
@@ -194,7 +195,7 @@ class Workspace {
   }
 
   void enqueue_transforms(const Witness& witness, gpu::PhaseTimer& timer) {
-    if (!quotient_lane_) quotient_summed_.hold(quotient_.stream());
+    quotient_summed_.hold(quotient_.stream());
     if (witness.a != nullptr) quotient_.upload_a(witness, timer);
     quotient_.begin(timer);
     if (witness.a != nullptr) {
@@ -232,16 +233,11 @@ class Workspace {
     wires_summed_.record(last);
     if (!transforms_first) enqueue_transforms(witness, slot.timer);
 
-    const MsmLane& lane = quotient_lane_ ? *quotient_lane_ : lane_;
-    if (!quotient_plan_) {
-      quotient_plan_ = plan_msm(BitLengths::expected(key_.h.count, Fr::kBits), key_.h.count,
-                                layout_.quotient_table, lane.capacity());
-    }
-    lane.stream().follow(quotient_.stream());
-    slot.h.enqueue(lane, *quotient_plan_, quotient_scalars(), device_key_.tables->h.points(),
+    lane_.stream().follow(quotient_.stream());
+    slot.h.enqueue(lane_, quotient_plan_, quotient_scalars(), device_key_.tables->h.points(),
                    slot.timer, "msm_h");
-    slot.quotient_done.record(lane.stream());
-    quotient_summed_.record(lane.stream());
+    slot.quotient_done.record(lane_.stream());
+    quotient_summed_.record(lane_.stream());
     expect_satisfied(witness);
   }
 
@@ -252,7 +248,7 @@ class Workspace {
     const auto plan_for = [&](size_t points, bool in_g2) {
       TableShape table = layout_.wire_tables;
       table.affine_cost = (in_g2 ? plain_table<G2<C>>() : plain_table<G1<C>>()).affine_cost;
-      return plan_msm(lengths, points, table, lane_.capacity());
+      return plan_msm(lengths, points, table, layout_.for_wires);
     };
     const auto count_in = [&](const WireSet& set) {
       return set.ranks()[WireSet::words_for(end)] - set.ranks()[begin / 64];
@@ -358,8 +354,8 @@ class Workspace {
 
   MsmLane lane_;
   CudaQuotient<C> quotient_;
-  std::optional<MsmLane> side_lane_, quotient_lane_;
-  std::optional<MsmPlan> quotient_plan_;
+  std::optional<MsmLane> side_lane_;
+  MsmPlan quotient_plan_;
   std::optional<PointStreamer<C>> streamer_;
 };
 

@@ -29,6 +29,10 @@ size_t workspace_bytes(const KeySizes& key, size_t arrays) {
          staged_values(key.wires) * (kScalarBytes + 4) + kSmallBuffers;
 }
 
+size_t main_lane_bytes(const KeySizes& key, const DeviceLayout& layout) {
+  return lane_words(layout.lane()) * sizeof(uint32_t) + layout.scratch_bytes(key.g1_bytes);
+}
+
 size_t g1_points_in(const ListSizes& lists) { return lists.a + 2 * lists.b + lists.l + lists.h; }
 
 size_t whole_chunk(const KeySizes& key) {
@@ -64,22 +68,18 @@ Candidate best_resident(const KeySizes& key, size_t budget, uint32_t uses, doubl
     for (const TableOption& q : for_quotient) {
       layout.wire_tables = w.shape;
       layout.quotient_table = q.shape;
-      layout.narrow_lane = w.lane.joined(q.lane);
-      for (const bool apart : {true, false}) {
-        layout.lane = apart ? w.lane : layout.narrow_lane;
-        layout.quotient_lane = apart ? q.lane : MsmCapacity{};
-        layout.bytes = fixed + w.shape.levels * wire_level_bytes +
-                       q.shape.levels * key.stored.h * g1 + lane_bytes(layout.lane, g2) +
-                       lane_bytes(layout.quotient_lane, g1);
-        const double cost = (wire_weight * w.cost + q.cost) * (apart ? 0.99 : 1);
-        if (layout.bytes <= budget && cost < best.cost) best.layout = layout, best.cost = cost;
-        best.least_bytes = std::min(best.least_bytes, layout.bytes);
-      }
+      layout.for_wires = w.lane;
+      layout.for_quotient = q.lane;
+      layout.bytes = fixed + w.shape.levels * wire_level_bytes +
+                     q.shape.levels * key.stored.h * g1 + main_lane_bytes(key, layout);
+      const double cost = wire_weight * w.cost + q.cost;
+      if (layout.bytes <= budget && cost < best.cost) best.layout = layout, best.cost = cost;
+      best.least_bytes = std::min(best.least_bytes, layout.bytes);
     }
   }
   if (best.layout.bytes == 0) return best;
 
-  const size_t each = workspace + lane_bytes(best.layout.narrow_lane, g2);
+  const size_t each = workspace + main_lane_bytes(key, best.layout);
   best.layout.narrow_workspaces =
       std::min(useful_narrow_workspaces(key, uses), (budget - best.layout.bytes) / each);
   best.layout.bytes += best.layout.narrow_workspaces * each;
@@ -93,11 +93,12 @@ DeviceLayout streamed_layout(const KeySizes& key, size_t span, size_t chunk, boo
   layout.span = span;
   layout.chunk = chunk;
   layout.wire_tables = layout.quotient_table = {key.g1.bits};
-  layout.lane = capacity_for(span, halving ? key.g2 : layout.wire_tables, 1,
-                             std::max(span, std::min(16 * span, kLongestSpan)));
+  layout.for_wires = layout.for_quotient =
+      capacity_for(span, halving ? key.g2 : layout.wire_tables, 1,
+                   std::max(span, std::min(16 * span, kLongestSpan)));
   layout.bytes = key.shared_bytes +
                  workspace_bytes(key, std::max(key.wires, key.domain) + 2 * key.domain) +
-                 2 * chunk * key.g1_bytes + lane_bytes(layout.lane, 2 * key.g1_bytes);
+                 2 * chunk * key.g1_bytes + main_lane_bytes(key, layout);
   return layout;
 }
 
@@ -111,7 +112,7 @@ Candidate with_resident_points(const KeySizes& key, DeviceLayout layout, size_t 
     layout.bytes += kept * width * key.g1_bytes;
     const auto cost_each = [&](size_t piece) {
       const auto lengths = BitLengths::expected(piece, key.g1.bits, share);
-      return plan_msm(lengths, piece, in_g2 ? key.g2 : key.g1, layout.lane).cost / piece *
+      return plan_msm(lengths, piece, in_g2 ? key.g2 : key.g1, layout.lane()).cost / piece *
              (in_g2 ? kG2Weight : 1);
     };
     if (kept != 0) cost += kept * cost_each(std::min(kept, layout.span));

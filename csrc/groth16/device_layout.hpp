@@ -32,15 +32,19 @@ struct DeviceLayout {
   size_t chunk;  // The PointStreamer's.
 
   TableShape wire_tables, quotient_table;
-  MsmCapacity lane;
-  MsmCapacity side_lane;      // For a short sum over B, whose time is all latency.
-  MsmCapacity quotient_lane;  // If it has room, H fills the gaps between the other sums.
+  MsmCapacity for_wires, for_quotient;  // One lane serves both, the second in G1 alone.
+  MsmCapacity side_lane;                // For a short sum over B, whose time is all latency.
 
   // Further workspaces, of one stream and lane each, so that small proofs run side by side.
   size_t narrow_workspaces;
-  MsmCapacity narrow_lane;
 
   size_t bytes;
+
+  MsmCapacity lane() const { return for_wires.joined(for_quotient); }
+  size_t scratch_bytes(size_t g1_bytes) const {
+    return std::max(lane_scratch_bytes(for_wires, 2 * g1_bytes),
+                    lane_scratch_bytes(for_quotient, g1_bytes));
+  }
 };
 
 // The full values of a packed witness that the device takes at once.

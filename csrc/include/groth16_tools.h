@@ -88,6 +88,7 @@ typedef struct g16_bench_request {
   g16_synthetic synthetic;
   uint32_t batch;    /* If over 1, also times this many proofs, pipelined. */
   uint32_t pageable; /* Also times inputs in ordinary memory. */
+  uint32_t blocks;   /* If not 0, the circuit is recorded as this many, and witnesses are packed. */
 } g16_bench_request;
 
 /* Every timed result is checked; a wrong one is G16_FAULT. JSON: `backend`, `median_ms`, `min_ms`,

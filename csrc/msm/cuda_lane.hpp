@@ -9,10 +9,10 @@ namespace g16 {
 
 class MsmLane {
  public:
-  // `affine_bytes` is that of the largest group that it will serve.
-  MsmLane(MsmCapacity capacity, size_t affine_bytes, gpu::Stream stream = gpu::Stream())
+  // `scratch_bytes` is lane_scratch_bytes of the largest sum that it will serve.
+  MsmLane(MsmCapacity capacity, size_t scratch_bytes, gpu::Stream stream = gpu::Stream())
       : capacity_(capacity),
-        scratch_bytes_(lane_scratch_bytes(capacity, affine_bytes)),
+        scratch_bytes_(scratch_bytes),
         words_(lane_words(capacity)),
         scratch_(scratch_bytes_),
         stream_(std::move(stream)) {}

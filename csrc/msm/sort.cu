@@ -154,6 +154,20 @@ __global__ void __launch_bounds__(kSortThreads) place_bins(Bins bins) {
   }
 }
 
+// Sends on the first `count` staged entries. All threads call, after synchronising.
+__device__ __forceinline__ void send_staged(const TileMemory& memory, uint32_t count,
+                                            const Bins& bins, KeyedEntry* binned) {
+  KeyedEntry held[kMaxItems];
+  G16_UNROLL
+  for (int i = 0; i < kMaxItems; ++i) {
+    const uint32_t local = threadIdx.x + i * kSortThreads;
+    held[i] = local < count ? memory.staged[local] : KeyedEntry{kNone, 0};
+  }
+  scatter_tile(
+      held, bins.count, bins.cursors, memory, [&](uint32_t bucket) { return bucket >> bins.shift; },
+      [&](uint32_t place, KeyedEntry keyed) { binned[place] = keyed; });
+}
+
 // Launch: a block per `scalars_each` scalars, whose digits must fit a tile.
 template <class Fr>
 __global__ void __launch_bounds__(kSortThreads, 2)
@@ -173,15 +187,45 @@ __global__ void __launch_bounds__(kSortThreads, 2)
     });
   }
   __syncthreads();
+  send_staged(memory, bins.tile_size(), bins, binned);
+}
 
-  KeyedEntry held[kMaxItems];
-  G16_UNROLL
-  for (int i = 0; i < kMaxItems; ++i) {
-    held[i] = i < bins.items ? memory.staged[threadIdx.x + i * kSortThreads] : KeyedEntry{kNone, 0};
-  }
-  scatter_tile(
-      held, bins.count, bins.cursors, memory, [&](uint32_t bucket) { return bucket >> bins.shift; },
-      [&](uint32_t place, KeyedEntry keyed) { binned[place] = keyed; });
+// The same for scalars with few digits, which would leave those tiles nearly empty. Each takes
+// just the places that it needs, and waits for the block's next tile if this one is full.
+template <class Fr>
+__global__ void __launch_bounds__(kSortThreads, 2)
+    send_sparse_to_bins(DeviceScalars scalars, const __grid_constant__ Round round, Bins bins,
+                        uint32_t scalars_each, KeyedEntry* binned) {
+  __shared__ uint32_t taken;
+  const TileMemory memory(gpu::dynamic_shared_memory(), bins.items, bins.count);
+  const uint32_t first = blockIdx.x * scalars_each,
+                 count = min(scalars_each, scalars.count - first);
+  uint32_t i = threadIdx.x;
+  do {
+    clear_counters(memory.counters, bins.count);
+    if (threadIdx.x == 0) taken = 0;
+    __syncthreads();
+    for (; i < count; i += kSortThreads) {
+      uint32_t digits = 0;
+      KeyedEntry last{};
+      for_each_digit<Fr>(scalars, first + i, round,
+                         [&](int, KeyedEntry keyed) { ++digits, last = keyed; });
+      if (digits == 0) continue;
+      uint32_t place = atomicAdd(&taken, digits);
+      if (place + digits > bins.tile_size()) {
+        for (; place < bins.tile_size(); ++place) memory.staged[place] = {kNone, 0};
+        break;
+      }
+      if (digits == 1) {
+        memory.staged[place] = last;
+      } else {
+        for_each_digit<Fr>(scalars, first + i, round,
+                           [&](int, KeyedEntry keyed) { memory.staged[place++] = keyed; });
+      }
+    }
+    __syncthreads();
+    send_staged(memory, min(taken, bins.tile_size()), bins, binned);
+  } while (__syncthreads_or(i < count));
 }
 
 // Loads the block's tile and returns its bin's first bucket, or kNone past the last tile.
@@ -308,11 +352,17 @@ SortedDigits DigitKernels<Fr>::sort(const DeviceScalars& scalars, const Round& r
   gpu::check(cudaMemsetAsync(bins.cursors, 0, bins.count * sizeof(uint32_t), stream));
   gpu::check(cudaMemsetAsync(buffers.cursors, 0, round.buckets() * sizeof(uint32_t), stream));
 
-  const uint32_t scalars_each = bins.tile_size() / round.window_count;
+  // Sparse: enough scalars to fill most of a tile, as long as there are blocks to fill the device.
+  const uint32_t dense_each = bins.tile_size() / round.window_count;
+  const uint32_t sparse_each =
+      std::min<size_t>(size_t{scalars.count} * (bins.tile_size() / 8 * 7) / round.entries,
+                       scalars.count / (2 * gpu::attribute(cudaDevAttrMultiProcessorCount)) + 1);
+  const bool is_sparse = sparse_each > 2 * dense_each;
+  const uint32_t scalars_each = is_sparse ? sparse_each : dense_each;
   gpu::launch(count_bins<Fr>, grid_stride(scalars.count, kSortThreads), stream, scalars, round,
               bins);
   gpu::launch(place_bins, {1, kSortThreads}, stream, bins);
-  gpu::launch(send_to_bins<Fr>,
+  gpu::launch(is_sparse ? send_sparse_to_bins<Fr> : send_to_bins<Fr>,
               {gpu::divide_up(scalars.count, scalars_each), kSortThreads,
                TileMemory::bytes(bins.items, bins.count)},
               stream, scalars, round, bins, scalars_each, binned);

@@ -109,7 +109,7 @@ class MsmBench {
       if (chosen.lane.buckets == 0 || bytes <= budget) chosen = option;
     }
     const Stopwatch loading;
-    const MsmLane lane(chosen.lane, sizeof(AffineOf<G>));
+    const MsmLane lane(chosen.lane, lane_scratch_bytes(chosen.lane, sizeof(AffineOf<G>)));
     const DeviceTable<G> table(points_, 0, chosen.shape, lane);
     const ScalarSurvey survey;
     PartialSums<G> sums;

@@ -9,11 +9,11 @@ namespace {
 constexpr Scalar kOne{{1}};
 
 template <class Fr>
-void solve(const SyntheticCircuit& circuit, uint64_t seed, Scalar* values) {
+void solve(const SyntheticCircuit& circuit, uint64_t seed, uint64_t variant, Scalar* values) {
   values[0] = kOne;
   for (size_t i = 1; i < circuit.inputs; ++i) values[i] = random_scalar<Fr>(SeededRandom(seed, i));
   parallel_tasks(circuit.block_count(), [&](size_t block) {
-    SeededRandom bits(~seed, block);
+    SeededRandom bits(~seed, variant << 32 | block);
     circuit.visit_block(block, [&](size_t row, const Constraint& constraint) {
       const auto& [a, b, c] = constraint;
       const size_t wire = circuit.inputs + row;
@@ -79,8 +79,8 @@ void SyntheticCircuit::visit_block(size_t block, const Visitor& visit) const {
   }
 }
 
-void SyntheticCircuit::make_witness(uint64_t seed, Scalar* values) const {
-  with_curve(curve, [&](auto c) { solve<typename decltype(c)::Fr>(*this, seed, values); });
+void SyntheticCircuit::make_witness(uint64_t seed, Scalar* values, uint64_t variant) const {
+  with_curve(curve, [&](auto c) { solve<typename decltype(c)::Fr>(*this, seed, variant, values); });
 }
 
 }  // namespace g16

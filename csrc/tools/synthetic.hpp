@@ -19,8 +19,9 @@ class SyntheticCircuit : public Circuit {
 
   void visit_block(size_t block, const Visitor& visit) const override;
 
-  // Writes a plain value for every wire. Each seed gives other public values and free bits.
-  void make_witness(uint64_t seed, Scalar* values) const;
+  // Writes a plain value for every wire. Each seed gives other public values and free bits,
+  // and each `variant` of it other bits alone.
+  void make_witness(uint64_t seed, Scalar* values, uint64_t variant = 0) const;
 
  private:
   g16_synthetic shape_;

@@ -8,7 +8,8 @@ import click
 from prover import _abi, _curves, _native, _output
 from prover.cli import _bench_key, _bench_report, _common, _shapes
 
-_SYNTHETIC_ONLY = ("sizes", "curves", "shape", "dense_share", "pageable", "scalars")
+_SYNTHETIC_ONLY = ("sizes", "curves", "shape", "dense_share", "pageable", "packed", "scalars")
+_BLOCKS = 18  # The challenges of a Filecoin partition.
 
 
 def _sizes(text: str) -> list[int]:
@@ -44,6 +45,11 @@ def _sizes(text: str) -> list[int]:
 )
 @click.option("--pageable", is_flag=True, help="Also time proofs from ordinary host memory.")
 @click.option(
+    "--packed",
+    is_flag=True,
+    help="Prove from packed witnesses, with the circuit recorded on the device as 18 blocks.",
+)
+@click.option(
     "--scalars",
     type=click.Choice(list(_abi.BENCH_SCALARS)),
     default="uniform",
@@ -75,7 +81,7 @@ def command(
     \b
     Examples:
       prover bench proof --curve bn254 --size 20,22
-      prover bench proof --shape porep --size 27 --batch 10
+      prover bench proof --shape porep --size 27 --batch 10 --packed
       prover bench msm ntt --size 16,20 --plot kernels.png
       prover bench --key k.zkey --witness w.wtns --batch 50 --server prover.sock
     """
@@ -112,6 +118,7 @@ def _synthetic(
     dense_share: float | None,
     batch: int,
     pageable: bool,
+    packed: bool,
     scalars: str,
     backend: str,
     device: int | None,
@@ -135,13 +142,15 @@ def _synthetic(
             )
             if kind == "proof":
                 request.format = _abi.FORMATS[family.format]
-                request.synthetic = circuit = family.circuit(
-                    family.constraints(log_size), dense_share
-                )
+                constraints = family.constraints(log_size)
+                if packed:
+                    request.blocks = min(_BLOCKS, constraints)
+                    constraints -= constraints % request.blocks
+                request.synthetic = circuit = family.circuit(constraints, dense_share)
                 request.batch, request.pageable = batch, pageable
                 options.dense_share = circuit.dense_share
                 row.update(shape=shape, batch=batch, constraints=circuit.constraints)
-                row.update(dense_share=circuit.dense_share)
+                row.update(dense_share=circuit.dense_share, packed=packed)
             elif kind != "ntt":
                 row.update(scalars=scalars)
             title = f"{kind} on {curve.name} at 2^{log_size}"

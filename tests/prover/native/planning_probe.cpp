@@ -31,14 +31,12 @@ bool serves(MsmCapacity lane, size_t count, TableShape table) {
 
 bool runs(const KeySizes& key, const DeviceLayout& layout) {
   if (layout.streamed) {
-    return serves(layout.lane, layout.span, key.g1) && serves(layout.lane, layout.span, key.g2) &&
-           serves(layout.lane, layout.chunk, key.g1);
+    return serves(layout.lane(), layout.span, key.g1) &&
+           serves(layout.lane(), layout.span, key.g2) &&
+           serves(layout.lane(), layout.chunk, key.g1);
   }
-  const MsmCapacity for_h = layout.quotient_lane.buckets ? layout.quotient_lane : layout.lane;
-  return serves(layout.lane, key.wires, layout.wire_tables) &&
-         serves(for_h, key.stored.h, layout.quotient_table) &&
-         serves(layout.narrow_lane, key.wires, layout.wire_tables) &&
-         serves(layout.narrow_lane, key.stored.h, layout.quotient_table);
+  return serves(layout.for_wires, key.wires, layout.wire_tables) &&
+         serves(layout.for_quotient, key.stored.h, layout.quotient_table);
 }
 
 JsonObject lay_out(std::istream& question) {
