@@ -9,6 +9,7 @@ from contextlib import suppress
 from buildkit.base import documents
 from buildkit.binary.contents import read_if_binary
 from buildkit.binary.process import mapped_code
+from buildkit.doctor import cuda_libraries
 from buildkit.doctor.model import Build
 from buildkit.doctor.places.origin import root_of
 from buildkit.doctor.sources import TOO_WIDE
@@ -46,6 +47,7 @@ def add_process(survey: Survey, pid: int) -> list[str]:
     """
     modules, near, paths = mapped_code(pid), folders_of(pid), []
     roots = [root for root in map(project_root, near) if root not in TOO_WIDE]
+    survey.problems += cuda_libraries.mapped_in(pid, [mapped.path for mapped in modules])
     for mapped in modules:
         binary = read_if_binary(mapped.readable) if mapped.readable else None
         in_project = any(is_within(mapped.path, root) for root in roots)
