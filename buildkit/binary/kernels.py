@@ -6,14 +6,13 @@ each spilling instruction, and the instruction gives its direction and width.
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from buildkit.binary import elf, fatbin
 from buildkit.binary.elf import Elf, FormatError
+from buildkit.binary.unpacking import Unpacker
 
 _REGISTERS, _FRAME, _STACK, _ANNOTATIONS = 0x2F, 0x11, 0x12, 0x55
 _SIZED, _SPILL = 4, 1
@@ -21,9 +20,6 @@ _IS_KERNEL = 0x10
 _STORE_LOCAL, _LOAD_LOCAL = 0x387, 0x983
 _WIDTHS = (1, 1, 2, 2, 4, 8, 16, 16)
 _RESERVED_SHARED = 1024  # From sm_90 on, the driver's share is counted in the kernel's section.
-_ZSTD = b"\x28\xb5\x2f\xfd"
-_LARGEST_IMAGE = 256 << 20
-_MOST_EXPANSION = 100  # Of a binary as a whole; compiled code gives about 5 to 20.
 
 
 @dataclass(frozen=True)
@@ -40,47 +36,15 @@ class Usage:
 
 def kernels(binary: Elf) -> tuple[dict[tuple[str, str], Usage], int]:
     """By mangled name and architecture, and the number of images that could not be read."""
-    found, unread, room = {}, 0, _MOST_EXPANSION * binary.size
+    found, unread, unpacker = {}, 0, Unpacker(binary)
     for images in fatbin.containers(binary):
         for image in (each for each in images if each.name.startswith("sm_")):
             try:
-                data = binary.read(image.offset, image.size)
-                if data.startswith(_ZSTD):
-                    room -= (size := _expanded_size(data, min(room, _LARGEST_IMAGE)))
-                    data = _expanded(data, size)
-                cubin = Elf(data)
+                cubin = Elf(unpacker.code(image))
                 found.update({(name, image.name): use for name, use in _in_cubin(cubin)})
             except (FormatError, struct.error):
                 unread += 1
     return found, unread
-
-
-@functools.cache
-def _zstd() -> ctypes.CDLL:
-    try:
-        zstd = ctypes.CDLL("libzstd.so.1")  # Python has its own only from 3.14.
-    except OSError:
-        raise FormatError("the image is compressed") from None
-    given = [ctypes.c_char_p, ctypes.c_size_t]
-    for name in ("getFrameContentSize", "findFrameCompressedSize", "decompress"):
-        function = getattr(zstd, f"ZSTD_{name}")
-        function.restype, function.argtypes = ctypes.c_size_t, given * (1 + (name[0] == "d"))
-    return zstd
-
-
-def _expanded_size(data: bytes, most: int) -> int:
-    size: int = _zstd().ZSTD_getFrameContentSize(data, len(data))
-    if size > most:
-        raise FormatError("the image is damaged or too large")
-    return size
-
-
-def _expanded(data: bytes, size: int) -> bytes:
-    packed = _zstd().ZSTD_findFrameCompressedSize(data, len(data))  # Padding follows the frame.
-    output = ctypes.create_string_buffer(size)
-    if packed > len(data) or _zstd().ZSTD_decompress(output, size, data, packed) != size:
-        raise FormatError("the image is damaged")
-    return output.raw
 
 
 def _attributes(data: bytes) -> Iterator[tuple[int, bytes]]:

@@ -1,6 +1,8 @@
 """Real fatbins against named GPUs, and against a stand-in for the driver."""
 
+import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -82,6 +84,17 @@ def test_the_driver_is_asked(project, kernels):
     assert "no-kernel-image" in problems(project, kernels / "ptx.o", env={"GPU": 75}, status=1)
     old = problems(project, kernels / "ptx.o", env={"DRIVER": 11040}, status=1)
     assert "up to 11.4" in old["old-driver"]
+
+    def with_ptx(version, driver):
+        data = bytearray((kernels / "ptx.o").read_bytes())
+        at = re.search(rb"\x01\0\x01\x01.\0\0\0", data).start()  # The header of its PTX.
+        struct.pack_into("<HH", data, at + 24, *reversed(version))
+        (project.root / "other.o").write_bytes(data)
+        return problems(project, "other.o", env={"GPU": 90, "DRIVER": driver}, status=None)
+
+    assert "came with CUDA 12.8" in with_ptx((8, 7), 12070)["old-driver"]
+    assert list(with_ptx((8, 7), 12080)) == ["needs-jit"]
+    assert "unknown" in with_ptx((9, 9), 13000)["old-driver"]
 
 
 def test_cupy_is_asked_where_it_is_installed(project, kernels):
