@@ -21,7 +21,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "recorder_log.h"
+#include "recorder_syscall.h"
 
 // Defines `symbol` under a private C name, clear of the declarations in libc's headers.
 #define HOOK(type, symbol, ...)                     \
@@ -39,11 +39,7 @@
 // Opening files.
 
 static int open_file(int folder, const char* path, int flags, mode_t mode) {
-  int fd = (int)syscall(SYS_openat, folder, path, flags, mode);
-  if ((flags & O_TMPFILE) == O_TMPFILE) return fd;
-  // Read-write without creation may only read: log both, and the reader sees what changed.
-  if ((flags & O_ACCMODE) == O_RDWR && !(flags & (O_TRUNC | O_EXCL))) opened(fd, folder, path, 0);
-  return opened(fd, folder, path, (flags & O_ACCMODE) != O_RDONLY);
+  return opened_with((int)KERNEL(SYS_openat, folder, path, flags, mode), folder, path, flags);
 }
 
 #define MODE_ARGUMENT(flags)                \
@@ -115,7 +111,7 @@ HOOK(int, faccessat, int folder, const char* path, int mode, int flags) {
 }
 HOOK(int, access, const char* path, int mode) {
   probed(AT_FDCWD, path);
-  return (int)syscall(SYS_faccessat, AT_FDCWD, path, mode);
+  return (int)KERNEL(SYS_faccessat, AT_FDCWD, path, mode);
 }
 HOOK(int, eaccess, const char* path, int mode) {
   return hook_faccessat(AT_FDCWD, path, mode, AT_EACCESS);
@@ -133,7 +129,7 @@ ALIAS(euidaccess, eaccess);
 static int is_spelled_as(const char* path, const char* resolved) {
   char folder[PATH_MAX];
   if (path[0] == '/') return strcmp(path, resolved) == 0;
-  long length = syscall(SYS_getcwd, folder, sizeof folder) - 1;
+  long length = KERNEL(SYS_getcwd, folder, sizeof folder) - 1;
   return length > 0 && strncmp(resolved, folder, (size_t)length) == 0 && resolved[length] == '/' &&
          strcmp(resolved + length + 1, path) == 0;
 }
@@ -146,8 +142,9 @@ HOOK(char*, realpath, const char* path, char* out) {
 }
 HOOK(char*, canonicalize_file_name, const char* path) { return hook_realpath(path, NULL); }
 HOOK(ssize_t, readlinkat, int folder, const char* path, char* out, size_t size) {
-  ssize_t length = syscall(SYS_readlinkat, folder, path, out, size);
+  ssize_t length = KERNEL(SYS_readlinkat, folder, path, out, size);
   if (length >= 0) emit_path('l', NULL, folder, path);
+  if (length < 0) missed(folder, path);
   return length;
 }
 HOOK(ssize_t, readlink, const char* path, char* out, size_t size) {
@@ -156,10 +153,11 @@ HOOK(ssize_t, readlink, const char* path, char* out, size_t size) {
 HOOK(int, chdir, const char* path) {
   probed(AT_FDCWD, path);
   emit_path('l', NULL, AT_FDCWD, path);
-  return (int)syscall(SYS_chdir, path);
+  return (int)KERNEL(SYS_chdir, path);
 }
 ALIAS(__realpath_chk, realpath);
 ALIAS(__readlink_chk, readlink);
+ALIAS(__readlinkat_chk, readlinkat);
 
 // Listing folders.
 
@@ -178,6 +176,22 @@ HOOK(int, scandir, const char* path, void* list, void* filter, void* order) {
   seen_as('d', AT_FDCWD, path);
   return NEXT(scandir)(path, list, filter, order);
 }
+HOOK(int, scandirat, int folder, const char* path, void* list, void* filter, void* order) {
+  seen_as('d', folder, path);
+  return NEXT(scandirat)(folder, path, list, filter, order);
+}
+HOOK(ssize_t, getdents64, int fd, void* entries, size_t size) {
+  seen_as('d', fd, ".");
+  return KERNEL(SYS_getdents64, fd, entries, size);
+}
+HOOK(ssize_t, getdirentries, int fd, void* entries, size_t size, void* position) {
+  seen_as('d', fd, ".");
+  return NEXT(getdirentries)(fd, entries, size, position);
+}
+HOOK(int, wordexp, const char* words, void* found, int flags) {
+  if (strpbrk(words, "*?[$`~")) emit('o', NULL, "it expanded ", words);
+  return NEXT(wordexp)(words, found, flags);
+}
 HOOK(int, glob, const char* pattern, int flags, void* on_error, void* found) {
   const char* wild = strpbrk(pattern, "*?[{");
   const char* slash = strrchr(pattern, '/');
@@ -194,19 +208,27 @@ HOOK(int, nftw, const char* path, void* visit, int descriptors, int flags) {
   emit('o', NULL, "it walked the folder ", path);
   return NEXT(nftw)(path, visit, descriptors, flags);
 }
+HOOK(int, ftw, const char* path, void* visit, int descriptors) {
+  emit('o', NULL, "it walked the folder ", path);
+  return NEXT(ftw)(path, visit, descriptors);
+}
+HOOK(void*, fts_open, char* const* paths, int options, void* order) {
+  if (paths[0]) emit('o', NULL, "it walked the folder ", paths[0]);
+  return NEXT(fts_open)(paths, options, order);
+}
 ALIAS(scandir64, scandir);
+ALIAS(scandirat64, scandirat);
+ALIAS(getdirentries64, getdirentries);
+ALIAS(ftw64, ftw);
+ALIAS(fts64_open, fts_open);
 ALIAS(glob64, glob);
 ALIAS(nftw64, nftw);
 
 // Making, moving and removing paths.
 
-static int changed(int result, char kind, int folder, const char* path) {
-  if (result >= 0) emit_path(kind, NULL, folder, path);
-  return result;
-}
 HOOK(int, renameat2, int from_folder, const char* from, int folder, const char* to, int flags) {
   int result = flags ? NEXT(renameat2)(from_folder, from, folder, to, flags)
-                     : (int)syscall(SYS_renameat, from_folder, from, folder, to);
+                     : (int)KERNEL(SYS_renameat, from_folder, from, folder, to);
   return changed(changed(result, 'w', from_folder, from), 'w', folder, to);
 }
 HOOK(int, renameat, int from_folder, const char* from, int folder, const char* to) {
@@ -216,7 +238,7 @@ HOOK(int, rename, const char* from, const char* to) {
   return hook_renameat2(AT_FDCWD, from, AT_FDCWD, to, 0);
 }
 HOOK(int, linkat, int from_folder, const char* from, int folder, const char* to, int flags) {
-  int result = (int)syscall(SYS_linkat, from_folder, from, folder, to, flags);
+  int result = (int)KERNEL(SYS_linkat, from_folder, from, folder, to, flags);
   if (result == 0) seen_as('r', from_folder, from);
   return changed(result, 'w', folder, to);
 }
@@ -224,17 +246,22 @@ HOOK(int, link, const char* from, const char* to) {
   return hook_linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
 }
 HOOK(int, symlinkat, const char* target, int folder, const char* path) {
-  return changed((int)syscall(SYS_symlinkat, target, folder, path), 'w', folder, path);
+  return changed((int)KERNEL(SYS_symlinkat, target, folder, path), 'w', folder, path);
 }
 HOOK(int, symlink, const char* target, const char* path) {
   return hook_symlinkat(target, AT_FDCWD, path);
 }
 HOOK(int, unlinkat, int folder, const char* path, int flags) {
-  return changed((int)syscall(SYS_unlinkat, folder, path, flags), 'w', folder, path);
+  return changed((int)KERNEL(SYS_unlinkat, folder, path, flags), 'w', folder, path);
 }
 HOOK(int, unlink, const char* path) { return hook_unlinkat(AT_FDCWD, path, 0); }
+HOOK(int, remove, const char* path) { return changed(NEXT(remove)(path), 'w', AT_FDCWD, path); }
+HOOK(int, truncate, const char* path, off_t size) {
+  return changed(KERNEL(SYS_truncate, path, size), 'w', AT_FDCWD, path);
+}
+ALIAS(truncate64, truncate);
 HOOK(int, mkdirat, int folder, const char* path, mode_t mode) {
-  return changed((int)syscall(SYS_mkdirat, folder, path, mode), 'm', folder, path);
+  return changed((int)KERNEL(SYS_mkdirat, folder, path, mode), 'm', folder, path);
 }
 HOOK(int, mkdir, const char* path, mode_t mode) { return hook_mkdirat(AT_FDCWD, path, mode); }
 HOOK(int, mkostemps, char* name, int suffix, int flags) {
@@ -261,22 +288,17 @@ ALIAS(secure_getenv, getenv);
 
 // Starting programs.
 
-static void starting(const char* program, int searches, char* const* environment) {
-  const char* preload = lookup(environment, "LD_PRELOAD");
-  const char* log = lookup(environment, "BUILDKIT_RECORD");
-  if (!recording()) return;
-  if (!preload || !strstr(preload, "recorder") || !log || strcmp(log, log_path) != 0) {
-    emit('o', NULL, "it cleared the environment of ", program);
-  }
-  if (searches && !strchr(program, '/')) {
-    emit('n', NULL, "", program);
-  } else {
-    seen_as('x', AT_FDCWD, program);
-  }
-}
 HOOK(int, execve, const char* path, char* const* argv, char* const* environment) {
   starting(path, 0, environment);
-  return (int)syscall(SYS_execve, path, argv, environment);
+  return (int)KERNEL(SYS_execve, path, argv, environment);
+}
+HOOK(int, execveat, int folder, const char* path, char* const* argv, char* const* environment,
+     int flags) {
+  starting_at(folder, path, environment);
+  return (int)KERNEL(SYS_execveat, folder, path, argv, environment, flags);
+}
+HOOK(int, fexecve, int fd, char* const* argv, char* const* environment) {
+  return hook_execveat(fd, "", argv, environment, AT_EMPTY_PATH);
 }
 HOOK(int, execvpe, const char* name, char* const* argv, char* const* environment) {
   starting(name, 1, environment);
@@ -285,25 +307,40 @@ HOOK(int, execvpe, const char* name, char* const* argv, char* const* environment
 HOOK(int, execv, const char* path, char* const* argv) { return hook_execve(path, argv, environ); }
 HOOK(int, execvp, const char* name, char* const* argv) { return hook_execvpe(name, argv, environ); }
 
-#define LIST_ARGUMENTS(first)                                        \
-  va_list rest;                                                      \
-  size_t count = 1;                                                  \
-  va_start(rest, first);                                             \
-  while (va_arg(rest, char*)) ++count;                               \
-  va_end(rest);                                                      \
-  char* argv[count + 1];                                             \
-  argv[0] = first;                                                   \
-  va_start(rest, first);                                             \
-  for (size_t i = 1; i <= count; ++i) argv[i] = va_arg(rest, char*); \
-  va_end(rest)
+#define LIST_ARGUMENTS(first)          \
+  va_list rest;                        \
+  size_t count = 1;                    \
+  va_start(rest, first);               \
+  while (va_arg(rest, char*)) ++count; \
+  va_end(rest);                        \
+  char* argv[count + 1];               \
+  argv[0] = first;                     \
+  va_start(rest, first);               \
+  for (size_t i = 1; i <= count; ++i) argv[i] = va_arg(rest, char*)
 
 HOOK(int, execl, const char* path, char* first, ...) {
   LIST_ARGUMENTS(first);
+  va_end(rest);
   return hook_execv(path, argv);
+}
+HOOK(int, execle, const char* path, char* first, ...) {
+  LIST_ARGUMENTS(first);
+  char* const* environment = va_arg(rest, char* const*);
+  va_end(rest);
+  return hook_execve(path, argv, environment);
 }
 HOOK(int, execlp, const char* name, char* first, ...) {
   LIST_ARGUMENTS(first);
+  va_end(rest);
   return hook_execvp(name, argv);
+}
+HOOK(int, system, const char* command) {
+  starting("/bin/sh", 0, environ);
+  return NEXT(system)(command);
+}
+HOOK(FILE*, popen, const char* command, const char* mode) {
+  starting("/bin/sh", 0, environ);
+  return NEXT(popen)(command, mode);
 }
 HOOK(int, posix_spawn, pid_t* pid, const char* path, const void* actions, const void* attributes,
      char* const* argv, char* const* environment) {
@@ -325,7 +362,8 @@ HOOK(int, posix_spawn_file_actions_addopen, void* actions, int fd, const char* p
   return NEXT(posix_spawn_file_actions_addopen)(actions, fd, path, flags, mode);
 }
 
-// The loader opens libraries by itself, so they are listed at the start and again at the end.
+// The loader opens libraries by itself, so they are listed at the start, and again before any
+// may be gone.
 
 static int log_library(struct dl_phdr_info* library, size_t size, void* skipped) {
   (void)size;
@@ -335,6 +373,16 @@ static int log_library(struct dl_phdr_info* library, size_t size, void* skipped)
 }
 
 static int libraries_at_start;
+
+static void log_later_libraries(void) {
+  int skip = libraries_at_start;
+  dl_iterate_phdr(log_library, &skip);
+}
+
+HOOK(int, dlclose, void* library) {
+  log_later_libraries();
+  return NEXT(dlclose)(library);
+}
 
 static int is_among(const char* name, const char* const* names) {
   while (*names && strcmp(*names, name) != 0) ++names;
@@ -357,11 +405,11 @@ __attribute__((constructor)) static void on_start(int argc, char** argv) {
   char program[PATH_MAX] = "";
   long log = recording() ? open_log() : -1;
   if (log >= 0) {  // Moved far from the numbers that programs and shells pick for themselves.
-    log_fd = (int)syscall(SYS_fcntl, log, F_DUPFD_CLOEXEC, 777);
-    syscall(SYS_close, log);
+    log_fd = (int)KERNEL(SYS_fcntl, log, F_DUPFD_CLOEXEC, 777);
+    KERNEL(SYS_close, log);
   }
   seen_as('x', AT_FDCWD, (const char*)getauxval(AT_EXECFN));
-  if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1) > 0) {
+  if (KERNEL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1) > 0) {
     seen_as('t', AT_FDCWD, program);
   }
   log_shell(argc, argv);
@@ -370,6 +418,4 @@ __attribute__((constructor)) static void on_start(int argc, char** argv) {
   errno = saved;
 }
 
-__attribute__((destructor)) static void on_exit_(void) {
-  dl_iterate_phdr(log_library, &libraries_at_start);
-}
+__attribute__((destructor)) static void on_exit_(void) { log_later_libraries(); }

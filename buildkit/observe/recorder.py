@@ -58,7 +58,8 @@ def native_helper(folder: str, source: str, flags: list[str], headers: Iterable[
 
 def recorder_library(folder: str) -> str:
     here, flags = os.path.dirname(__file__), ["-O0", "-shared", "-fPIC", "-ldl"]
-    return native_helper(folder, f"{here}/recorder.c", flags, [f"{here}/recorder_log.h"])
+    headers = [f"{here}/recorder_{part}.h" for part in ("kernel", "log", "syscall")]
+    return native_helper(folder, f"{here}/recorder.c", flags, headers)
 
 
 def _can_preload(path: str) -> bool:

@@ -24,6 +24,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "recorder_kernel.h"
+
 static char log_path[PATH_MAX];
 static int log_fd = -1;
 static int is_shell;
@@ -52,11 +54,11 @@ static int recording(void) {
 static int is_scratch(const char* path) { return strncmp(path, log_path, scratch_length) == 0; }
 
 static int raw_stat(int folder, const char* path, void* status, int flags) {
-  return (int)syscall(SYS_newfstatat, folder, path, status, flags);
+  return (int)KERNEL(SYS_newfstatat, folder, path, status, flags);
 }
 
 static long open_log(void) {
-  return syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+  return KERNEL(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
 }
 
 static void emit(char kind, const struct stat* seen, const char* folder, const char* text) {
@@ -69,13 +71,13 @@ static void emit(char kind, const struct stat* seen, const char* folder, const c
                       (long long)seen->st_ctim.tv_sec, seen->st_ctim.tv_nsec, folder, text)
            : snprintf(event, room, "%c%s%s", kind, folder, text);
   errno = 0;
-  if (syscall(SYS_write, log_fd, event, length + 1) != length + 1) {
+  if (KERNEL(SYS_write, log_fd, event, length + 1) != length + 1) {
     // Either the disk is full, or the program has closed our descriptor.
     long log = errno == EBADF ? open_log() : -1;
-    if (log < 0 || syscall(SYS_write, log, event, length + 1) != length + 1) {
-      syscall(SYS_unlinkat, AT_FDCWD, log_path, 0);
+    if (log < 0 || KERNEL(SYS_write, log, event, length + 1) != length + 1) {
+      KERNEL(SYS_unlinkat, AT_FDCWD, log_path, 0);
     }
-    if (log >= 0) syscall(SYS_close, log);
+    if (log >= 0) KERNEL(SYS_close, log);
   }
   errno = saved;
 }
@@ -87,11 +89,11 @@ static void emit_path(char kind, const struct stat* seen, int folder, const char
   if (path[0] != '/') {
     long length;
     if (folder == AT_FDCWD) {
-      length = syscall(SYS_getcwd, base, PATH_MAX) - 1;
+      length = KERNEL(SYS_getcwd, base, PATH_MAX) - 1;
     } else {
       char link[32];
       snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
-      length = syscall(SYS_readlinkat, AT_FDCWD, link, base, PATH_MAX);
+      length = KERNEL(SYS_readlinkat, AT_FDCWD, link, base, PATH_MAX);
     }
     if (length <= 0) {
       kind = 'o', seen = NULL, path = "it used a folder that has no name";
