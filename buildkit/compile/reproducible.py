@@ -22,6 +22,10 @@ def _mapped_folders(layout: Layout) -> list[str]:
     return sorted(filter(None, (layout.root, layout.tree)), key=len)  # The last match wins.
 
 
+def _keeps_temporaries(command: Command) -> bool:
+    return any(re.fullmatch("--?(?:keep|save-temps)", word) for word in command.arguments)
+
+
 def embeds_folder(command: Command, layout: Layout, all_flags: str) -> bool:
     unmapped = command.family == NVCC and any(map(_UNQUOTABLE.search, _mapped_folders(layout)))
     return unmapped or bool(_EMBEDS_FOLDER.search(all_flags))
@@ -48,7 +52,7 @@ def flags_for(
             flags += ["-Xcompiler", f'"{option}"']
     if len(command.sources) > 1:
         return flags
-    if command.kind == COMPILE:
+    if command.kind == COMPILE and not _keeps_temporaries(command):  # It would delete them.
         flags += ["--objdir-as-tempdir"]
     if compiler.takes_seed and not any("-frandom-seed" in word for word in command.arguments):
         flags += [f"--frandom-seed={seed}"]
