@@ -19,6 +19,8 @@ _NUMBER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]{1,256})|([0-9]{1,256})(?:\.0*)?)
 
 def _is_too_deep(text: str) -> bool:
     """The parser recurses in C, and crashes where a library has raised the recursion limit."""
+    if text.count("[") + text.count("{") <= MAX_JSON_DEPTH:
+        return False
     brackets = _ALL_BUT_BRACKETS.sub("", text)
     depths = itertools.accumulate(1 if each in "[{" else -1 for each in brackets)
     return any(depth > MAX_JSON_DEPTH for depth in depths)
@@ -68,12 +70,12 @@ def numbers(values: Any, subject: str, wanted: str) -> list[int]:
             "check the order of the arguments",
         )
     return [
-        int(value) if _is_plain_decimal(value) else number(value, subject, f"value {index}")
+        int(value) if is_plain_decimal(value) else number(value, subject, f"value {index}")
         for index, value in enumerate(values)
     ]
 
 
-def _is_plain_decimal(value: Any) -> bool:
+def is_plain_decimal(value: Any) -> bool:
     """Nearly every value of a witness, which can so do without the pattern."""
     return isinstance(value, str) and len(value) <= 256 and value.isascii() and value.isdigit()
 

@@ -78,15 +78,32 @@ def staged(paths: Sequence[StrPath]) -> Iterator[list[str]]:
         asked = dict(zip(names, paths, strict=True)).get(error.subject, error.subject)
         raise type(error)(os.fspath(asked), error.cause, error.fix) from None
     except OSError as error:
-        raise FaultError(
-            " and ".join(os.fspath(path) for path in paths),
-            f"writing failed: {error.strerror}",
-            "check the folder and its free space",
-        ) from None
+        raise _not_written(paths, error) from None
     finally:
         for name in moves:
             with suppress(OSError):
                 os.unlink(name)
+
+
+def write_unflushed(path: str, data: bytes) -> None:
+    """One of very many files in a folder: whole or absent, without a wait for the disk."""
+    draft = os.path.join(os.path.dirname(path), f".prover-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise _not_written([path], error) from None
+
+
+def _not_written(paths: Sequence[StrPath], error: OSError) -> FaultError:
+    return FaultError(
+        " and ".join(os.fspath(path) for path in paths),
+        f"writing failed: {error.strerror}",
+        "check the folder and its free space",
+    )
 
 
 def write_files(*files: tuple[StrPath, bytes]) -> None:

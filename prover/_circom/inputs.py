@@ -13,6 +13,7 @@ from typing import Any
 
 from prover import _json_input
 from prover._errors import BadInputError
+from prover._json_input import is_plain_decimal
 
 WANTED = "a circuit's inputs"
 
@@ -36,11 +37,13 @@ def read(inputs: Any) -> Signals:
         inputs = _json_input.load(inputs, WANTED)
     elif isinstance(inputs, bytes | bytearray | memoryview):
         inputs = _json_input.parse(bytes(inputs), subject)
+    elif isinstance(inputs, Mapping):
+        inputs = _plain(inputs, subject)
     if not isinstance(inputs, Mapping):
         cause = f"it is {_json_input.describe(inputs)}, not an object of named inputs"
         raise BadInputError(subject, cause, "leave the generator out if this is the witness itself")
     signals: Signals = {}
-    for name, values in _signals("", _plain(inputs, subject), subject):
+    for name, values in _signals("", inputs, subject):
         if name in signals:
             raise BadInputError(subject, f"{name:.80} is given twice", "give each input once")
         signals[name] = values
@@ -83,7 +86,7 @@ def _signals(name: str, value: Any, subject: str) -> Iterator[tuple[str, list[in
         for index, each in enumerate(value):
             yield from _signals(f"{name}[{index}]", each, subject)
     else:
-        values = [_whole_number(leaf) for leaf in leaves]
+        values = [int(leaf) if is_plain_decimal(leaf) else _whole_number(leaf) for leaf in leaves]
         if None in values:
             which = f"value {values.index(None)} of " if isinstance(value, list) else ""
             cause = f"{which}input {name!r:.80} is not a field element"
@@ -105,8 +108,6 @@ def _whole_number(value: Any) -> int | None:
 
 
 def _from_text(text: str) -> int | None:
-    if text.isascii() and text.isdigit():
-        return int(text)
     text = text.strip() or "0"  # As both of circom's programs have it.
     if _WITH_BASE.fullmatch(text):
         return int(text, 0)

@@ -5,6 +5,7 @@ import math
 import os
 import signal
 import socket
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -109,7 +110,7 @@ async def serve(
 ) -> None:
     """Returns after SIGTERM or SIGINT, once every accepted job has ended.
 
-    A lost GPU ends it too, and leaves `scheduler.fault`.
+    A lost GPU ends the process instead, with status 1.
     """
     _core_dumps.forbid()
     service, checks = Service(engine, scheduler, jobs, endpoint.token), health.aio.HealthServicer()
@@ -149,6 +150,9 @@ async def serve(
             await asyncio.sleep(_UNHEALTHY_SECONDS)
         await _within(_COLLECT_SECONDS, lambda: not scheduler.held and jobs.all_collected())
         await server.stop(grace=1)
+        if scheduler.fault:
+            print(f"error: {scheduler.fault}", file=sys.stderr, flush=True)
+            os._exit(1)  # Not waiting for threads, which may never come back from a dead device.
 
 
 async def _within(seconds: float, condition: Callable[[], bool]) -> bool:

@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 from prover import _input_files, _output
 from prover._errors import BadInputError
@@ -40,56 +41,63 @@ def _is_folder(path: str) -> bool:
     return path.endswith(os.sep) or os.path.isdir(path)
 
 
-@dataclass(frozen=True)
 class Destination:
-    """Where the proofs of `witnesses` go."""
+    """Where the proofs of `witnesses` go. It refuses, before any work, what it could not write.
 
-    proof: str
-    public: str
-    witnesses: Sequence[str]
-    several: bool
+    Folders get each proof as it is made. Two files get all of them at the end.
+    """
 
-    @property
-    def _in_folders(self) -> bool:
-        return self.several and _is_folder(self.proof)
-
-    def _files_of(self, witness: str, suffix: str = _PROOF) -> tuple[str, str]:
-        stem = os.path.splitext(os.path.basename(witness))[0]
-        return os.path.join(self.proof, stem + suffix), os.path.join(self.public, stem + _PUBLIC)
-
-    def prepare(self, other_inputs: Sequence[str | None]) -> None:
-        """Refuses, before any work, what could not be written."""
-        outputs = [self.proof, self.public]
-        if self.several and any(map(_is_folder, outputs)):
+    def __init__(
+        self, proof: str, public: str, witnesses: Sequence[str], several: bool, *others: str | None
+    ) -> None:
+        self._proof, self._public, self._several = proof, public, several
+        self._witnesses = witnesses
+        self._kept: list[tuple[Proof, bytes]] = []
+        outputs = [proof, public]
+        self._in_folders = several and any(map(_is_folder, outputs))
+        if self._in_folders:
             if not all(map(_is_folder, outputs)):
                 cause = "one is a folder and the other is not"
                 raise BadInputError(" and ".join(outputs), cause, "give two files, or two folders")
             for folder in outputs:
                 os.makedirs(folder, exist_ok=True)
-            outputs = [path for each in self.witnesses for path in self._files_of(each)]
-        _output.check_destinations(outputs, [*self.witnesses, *other_inputs])
+            names = Counter(path for each in witnesses for path in self._files_of(each))
+            # A file that is new and named once can destroy nothing.
+            doubtful = [
+                path for path in names.elements() if names[path] > 1 or os.path.lexists(path)
+            ]
+            outputs = doubtful or [*self._files_of(witnesses[0])]
+        _output.check_destinations(outputs, [*witnesses, *others])
 
-    def write(self, proofs: dict[int, Proof], compressed: dict[int, bytes]) -> None:
-        """Each is under its witness's index. A bellman key's are written as `compressed`."""
-
-        def contents(indices: list[int], as_list: bool) -> tuple[bytes, bytes]:
-            points = [proofs[index].to_json() for index in indices]
-            values = [[str(value) for value in proofs[index].public] for index in indices]
-            return (
-                b"".join(compressed[index] for index in indices)
-                or _output.snarkjs_json(points if as_list else points[0]),
-                _output.snarkjs_json(values if as_list else values[0]),
-            )
-
-        files: list[tuple[str, bytes]] = []
+    def add(self, index: int, proof: Proof, compressed: bytes) -> None:
+        """The proof of that witness. For a bellman key, `compressed` is what is written."""
         if self._in_folders:
-            for index in proofs:
-                suffix = _COMPRESSED if compressed[index] else _PROOF
-                names = self._files_of(self.witnesses[index], suffix)
-                files += zip(names, contents([index], False), strict=True)
-        elif proofs:
-            files += zip((self.proof, self.public), contents([*proofs], self.several), strict=True)
-        _output.write_files(*files)
+            names = self._files_of(self._witnesses[index], _COMPRESSED if compressed else _PROOF)
+            files = zip(names, _contents([(proof, compressed)], as_list=False), strict=True)
+            for name, data in reversed(list(files)):  # So that no proof is without its values.
+                _output.write_unflushed(name, data)
+        else:
+            self._kept.append((proof, compressed))
+
+    def finish(self) -> None:
+        if self._kept:
+            contents = _contents(self._kept, as_list=self._several)
+            _output.write_files(*zip((self._proof, self._public), contents, strict=True))
+
+    def _files_of(self, witness: str, suffix: str = _PROOF) -> tuple[str, str]:
+        stem = os.path.splitext(os.path.basename(witness))[0]
+        return os.path.join(self._proof, stem + suffix), os.path.join(self._public, stem + _PUBLIC)
+
+
+def _contents(proofs: list[tuple[Proof, bytes]], *, as_list: bool) -> tuple[bytes, bytes]:
+    def document(entries: list[Any]) -> bytes:
+        return _output.snarkjs_json(entries if as_list else entries[0])
+
+    return (
+        b"".join(compressed for _, compressed in proofs)
+        or document([proof.to_json() for proof, _ in proofs]),
+        document([[str(value) for value in proof.public] for proof, _ in proofs]),
+    )
 
 
 def read(proof: str, public: str) -> list[tuple[str, Proof]]:

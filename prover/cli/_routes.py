@@ -21,6 +21,7 @@ class Work:
     """The files to prove: witnesses, or the inputs of a generator."""
 
     files: Sequence[str]
+    deliver: Callable[[int, Proof, bytes], None]  # As `Destination.add`.
     generator: str | None = None
     producers: int | None = None
     keep_going: bool = False
@@ -28,31 +29,31 @@ class Work:
 
 @dataclass
 class Proved:
-    """Each outcome is under its file's index."""
-
     key_info: dict[str, Any]
     fingerprint: str
-    proofs: dict[int, Proof] = field(default_factory=dict)
-    compressed: dict[int, bytes] = field(default_factory=dict)  # Empty, except for a bellman key.
-    failures: dict[int, ProverError] = field(default_factory=dict)
+    count: int = 0
+    timings: dict[str, float] = field(default_factory=dict)  # Summed over the proofs.
+    failures: dict[int, ProverError] = field(default_factory=dict)  # By the file's index.
 
-    def collect(self, work: Work, results: Iterable[Proof | Exception]) -> "Proved":
+    def collect(
+        self,
+        work: Work,
+        results: Iterable[Proof | Exception],
+        compress: Callable[[Proof], bytes] = Proof.to_bytes,
+    ) -> "Proved":
         for index, result in enumerate(results):
             if isinstance(result, Proof):
-                self.proofs[index] = result
+                bellman = self.key_info["format"] == "bellman"
+                work.deliver(index, result, compress(result) if bellman else b"")
+                self.count += 1
+                for name, ms in result.timings.items():
+                    self.timings[name] = self.timings.get(name, 0) + ms
             elif isinstance(result, ProverError):
                 self.failures[index] = _about(work, index, result)
                 if not work.keep_going:
                     raise self.failures[index]
             else:
                 raise result
-        return self
-
-    def compress(self) -> "Proved":
-        bellman = self.key_info["format"] == "bellman"
-        self.compressed = {
-            i: each.to_bytes() if bellman else b"" for i, each in self.proofs.items()
-        }
         return self
 
 
@@ -93,7 +94,7 @@ def _through_pipeline(keys: Any, info: dict[str, Any], work: Work, items: Sequen
     _common.announce(info)
     results = prove_many(keys, items, generator=work.generator, producers=work.producers)
     with closing(results):
-        return Proved(info, _native.fingerprint()).collect(work, results).compress()
+        return Proved(info, _native.fingerprint()).collect(work, results)
 
 
 def _attempt(prove: Callable[[], Proof]) -> Proof | ProverError:
@@ -118,7 +119,7 @@ def here(key: str, work: Work, **options: Any) -> Proved:
             return _through_pipeline(keys, info, work, items)
         _common.announce(info)
         result = _attempt(functools.partial(keys[0].prove, items[0], generator=work.generator))
-        return Proved(info, _native.fingerprint()).collect(work, [result]).compress()
+        return Proved(info, _native.fingerprint()).collect(work, [result])
 
     return _common.interruptible(prove)
 
@@ -140,25 +141,24 @@ def on_server(
     trusted = VerifyingKey.load(vk) if vk else None
     key, r1cs = _common.for_daemon(key), r1cs and _common.for_daemon(r1cs)
     with Client(address, ca=ca) as client:
-        status, make, theirs = client.status(), None, work.generator
+        status, info = client.status(), client.preload(key, r1cs=r1cs)
+        _common.announce(info)
+        make, theirs = None, work.generator
         if work.generator and os.path.exists(work.generator):
             from prover._circom.generator import Generator
 
-            make, theirs = Generator(work.generator, client.preload(key, r1cs=r1cs)), None
-        proved = Proved({}, status["fingerprint"])
+            make, theirs = Generator(work.generator, info), None
+        proved, encodings = Proved(info, status["fingerprint"]), {}
 
-        def prove(index: int) -> Proof:
-            given = work.files[index]
+        def prove(given: str) -> Proof:
             witness = make(given) if make else given
             job = client.submit(key, witness, r1cs=r1cs, generator=theirs, wait_for_room=True)
             answer = client.wait(job)
-            proved.key_info, proved.fingerprint = answer.key_info, answer.fingerprint
-            proved.compressed[index] = answer.compressed
-            if isinstance(witness, _witness.Made):
-                return replace(
-                    answer.proof, timings=_witness.timed(answer.proof.timings, witness.ms)
-                )
-            return answer.proof
+            proved.fingerprint, encodings[answer.proof] = answer.fingerprint, answer.compressed
+            if trusted:
+                trusted.check(answer.proof)
+            ms = witness.ms if isinstance(witness, _witness.Made) else None
+            return replace(answer.proof, timings=_witness.timed(answer.proof.timings, ms))
 
         jobs = jobs_to_keep_busy(status)
         if work.generator:
@@ -167,16 +167,13 @@ def on_server(
             )
         threads = ThreadPoolExecutor(jobs)
         try:
-            attempts = (functools.partial(prove, index) for index in range(len(work.files)))
-            proved.collect(work, threads.map(_attempt, attempts))
+            results = threads.map(_attempt, (functools.partial(prove, each) for each in work.files))
+            # With a key of our own the daemon is trusted with nothing, not even its encoding.
+            return proved.collect(
+                work, results, Proof.to_bytes if trusted else encodings.__getitem__
+            )
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-    _common.announce(proved.key_info)
-    if trusted and proved.proofs:  # The daemon is then trusted with nothing, not even its encoding.
-        for proof in proved.proofs.values():
-            trusted.check(proof)
-        proved.compress()
-    return proved
 
 
 def jobs_to_keep_busy(status: dict[str, Any]) -> int:

@@ -84,11 +84,12 @@ def command(
     files = [
         file for each in given for file in _batch.witnesses_in(each, named_inputs=bool(generator))
     ]
-    destination = _batch.Destination(proof, public, files, bool(also) or os.path.isdir(witness))
-    destination.prepare([key, generator, sym, options["r1cs"], options["vk"]])
-    work = _routes.Work(files, generator, producers, keep_going and destination.several)
-    if not work.keep_going:
-        for path in files:  # The wrong file should not cost a key's load.
+    several = bool(also) or os.path.isdir(witness)
+    others = key, generator, sym, options["r1cs"], options["vk"]
+    destination = _batch.Destination(proof, public, files, several, *others)
+    work = _routes.Work(files, destination.add, generator, producers, keep_going and several)
+    for path in given:  # The wrong file should not cost a key's load.
+        if not work.keep_going and not os.path.isdir(path):
             _input_files.check(path, "a circuit's inputs" if generator else "a witness")
     if sym:
         from prover._circom import symbols
@@ -106,19 +107,16 @@ def command(
         _common.refuse_beside("proving in this process", "workers", "server_ca")
         _common.cap_threads(threads)
         proved = _routes.here(key, work, **options)
-    destination.write(proved.proofs, proved.compressed)
+    destination.finish()
 
-    seconds, count, info = time.perf_counter() - started, len(proved.proofs), proved.key_info
-    phases = {"load": info.get("load_ms", 0)}
-    for each in proved.proofs.values():
-        for name, ms in each.timings.items():
-            phases[name] = phases.get(name, 0) + ms
+    seconds, count, info = time.perf_counter() - started, proved.count, proved.key_info
+    phases = {"load": info["load_ms"], **proved.timings}
     result = {
         "proof": proof,
         "public": public,
         "count": count,
         "fingerprint": proved.fingerprint,
-        **{name: info.get(name) for name in ("curve", "format", "backend", "reason", "warnings")},
+        **{name: info[name] for name in ("curve", "format", "backend", "reason", "warnings")},
         "timings": phases,
     }
     lines = [f"{name:<16}{ms:>12.2f} ms" for name, ms in phases.items() if timings]

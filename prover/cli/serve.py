@@ -102,6 +102,3 @@ def command(
 
     queue = scheduler.Scheduler(backend.managers, max_jobs, max_bytes, _native.fingerprint())
     asyncio.run(server.serve(endpoint, backend, queue, jobs.Jobs(keep_results), metrics, on_ready))
-    if queue.fault:
-        _common.say_error(queue.fault)
-        os._exit(1)  # Not waiting for threads, which may never come back from a dead device.

@@ -40,11 +40,13 @@ def test_a_folder_of_inputs_gives_files_that_snarkjs_reads(multiply, snarkjs, tm
     assert read_json(outputs[1]) == [["7"], ["14"], ["70"]]
 
     (folder / "3.json").write_text('{"a": 3}')
-    for _ in range(2):  # The second time, the proofs lie among the inputs.
-        error = refusal(
-            "prove", KEY, folder, folder, folder, "--generator", multiply, "--keep-going"
-        )
-        assert "3.json\n" in error and "lacks b" in error and "1 of 4" in error
+    refusal("prove", KEY, folder, folder, folder, "--generator", multiply)
+    assert sorted(path.name for path in folder.glob("*.proof.json")) == [
+        "1.proof.json",
+        "2.proof.json",
+    ]
+    error = refusal("prove", KEY, folder, folder, folder, "--generator", multiply, "--keep-going")
+    assert "3.json\n" in error and "lacks b" in error and "1 of 4" in error
     proof, public = (read_json(folder / f"10.{name}.json") for name in ("proof", "public"))
     assert public == ["70"] and snarkjs("verify", read_json(VK), public, proof)
     assert cli_json("verify", VK, folder, folder)["count"] == 3

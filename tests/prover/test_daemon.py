@@ -102,9 +102,11 @@ def test_with_a_trusted_key_no_unchecked_bytes_of_the_daemons_are_written(start,
         str(CUBECHAIN / name)
         for name in ("circuit.params", "witness.wtns", "circuit.r1cs", "circuit.vk")
     )
-    proved = _routes.on_server(key, _routes.Work([witness]), start().address, None, r1cs, vk)
-    written = prover.Proof.from_bytes(proved.compressed[0])
-    assert prover.VerifyingKey.load(vk).verify(written, proved.proofs[0].public)
+    delivered = []
+    work = _routes.Work([witness], lambda *each: delivered.extend(each))
+    _routes.on_server(key, work, start().address, None, r1cs, vk)
+    _, proof, written = delivered
+    assert prover.VerifyingKey.load(vk).verify(prover.Proof.from_bytes(written), proof.public)
 
 
 def test_the_commands_are_clients_and_need_no_library(start, outputs, tmp_path):
