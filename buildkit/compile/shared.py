@@ -83,6 +83,8 @@ def _vetted(unit: Document, output: str, depfile: str) -> tuple[Document, Blob, 
         raise Refused("is larger than it may be")
     if not _is_confined(result["outputs"], output, depfile):
         raise Refused("names a file that the step does not write")
+    if type(seconds := unit["result"].get("seconds")) is float and 0 <= seconds < 1e7:
+        result["seconds"] = seconds
     return result, table, files
 
 
@@ -146,7 +148,8 @@ class SharedSteps:
         digests = [stored["system"], *(each["digest"] for each in outputs.values())]
         try:
             sizes = {digest: os.path.getsize(self.store.blob_path(digest)) for digest in digests}
-            unit = {"result": {field: stored[field] for field in _FIELDS}, "sizes": sizes}
+            result = {field: stored[field] for field in (*_FIELDS, "seconds") if field in stored}
+            unit = {"result": result, "sizes": sizes}
             _vetted(unit, output, depfile)
         except (OSError, Refused):
             return  # No reader would take it.

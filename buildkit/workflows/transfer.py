@@ -13,7 +13,7 @@ from buildkit.freshness.records import is_intact
 from buildkit.store import artifacts
 from buildkit.store.projects import Project
 from buildkit.store.remote import export_file
-from buildkit.store.remote.location import Unavailable
+from buildkit.store.remote.errors import Unavailable
 from buildkit.store.remote.parcels import Parcel
 from buildkit.store.remote.remote import Missing, Remote
 from buildkit.store.remote.seals import INSTALL, Keys, Refused, Untrusted, is_digest

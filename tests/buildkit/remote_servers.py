@@ -1,7 +1,13 @@
-"""Servers on loopback for the shared cache: moto's S3 and a plain HTTP cache, with faults."""
+"""Servers on loopback for the shared cache: moto's S3 and a plain HTTP cache, with faults.
 
+Also the machines that use them.
+"""
+
+import itertools
+import json
 import logging
 import os
+import shutil
 import threading
 from contextlib import contextmanager
 
@@ -15,6 +21,29 @@ from werkzeug.test import Client  # noqa: E402
 from werkzeug.wrappers import Request, Response  # noqa: E402
 
 SECRET, TOKEN = "dummy-secret-4f1c9a", "dummy-token-77be02"
+_NUMBERS = itertools.count()
+
+
+def another_machine(first, **settings):
+    name = f"machine{next(_NUMBERS)}"
+    other = first.clone(name, store=first.root.parent / f"{name}-store")
+    shutil.copytree(first.store / "v1/tools", other.store / "v1/tools")
+    (home := first.root.parent / f"{name}-home").mkdir()
+    other.env |= {"HOME": str(home), **{key: str(value) for key, value in settings.items()}}
+    return other
+
+
+def warnings(stderr):
+    return [line for line in stderr.splitlines() if "warning:" in line]
+
+
+def compile_one(machine, **settings):
+    """Whether main.c was a hit, and the warnings. One step is much cheaper than a build."""
+    (events := machine.store / f"events{next(_NUMBERS)}").touch()
+    command = ["gcc", "-Ia", "-Ib", "-MD", "-c", "main.c", "-o", "main.o"]
+    done = machine.launch(*command, env={"BUILDKIT_EVENTS": events, **settings})
+    assert "Traceback" not in done.stderr and SECRET not in done.stderr and TOKEN not in done.stderr
+    return json.loads(events.read_text())["outcome"] == "hit", warnings(done.stderr)
 
 
 class Server:

@@ -12,32 +12,16 @@ import pytest
 
 from tests.buildkit import remote_servers as servers
 from tests.buildkit.remote_keys import key_pair, resealed
-from tests.buildkit.remote_servers import SECRET, TOKEN, Response
+from tests.buildkit.remote_servers import (
+    SECRET,
+    TOKEN,
+    Response,
+    another_machine,
+    compile_one,
+    warnings,
+)
 
 zstandard = pytest.importorskip("zstandard")
-_NUMBERS = itertools.count()
-
-
-def another_machine(first, **settings):
-    name = f"machine{next(_NUMBERS)}"
-    other = first.clone(name, store=first.root.parent / f"{name}-store")
-    shutil.copytree(first.store / "v1/tools", other.store / "v1/tools")
-    (home := first.root.parent / f"{name}-home").mkdir()
-    other.env |= {"HOME": str(home), **{key: str(value) for key, value in settings.items()}}
-    return other
-
-
-def warnings(stderr):
-    return [line for line in stderr.splitlines() if "warning:" in line]
-
-
-def compile_one(machine, **settings):
-    """Whether main.c was a hit, and the warnings. One step is much cheaper than a build."""
-    (events := machine.store / f"events{next(_NUMBERS)}").touch()
-    command = ["gcc", "-Ia", "-Ib", "-MD", "-c", "main.c", "-o", "main.o"]
-    done = machine.launch(*command, env={"BUILDKIT_EVENTS": events, **settings})
-    assert "Traceback" not in done.stderr and SECRET not in done.stderr and TOKEN not in done.stderr
-    return json.loads(events.read_text())["outcome"] == "hit", warnings(done.stderr)
 
 
 @pytest.fixture
@@ -388,6 +372,86 @@ def test_an_aws_profile_serves(first, s3, tmp_path):
         del first.env[name]
     assert compile_one(first, AWS_PROFILE="ci", AWS_SHARED_CREDENTIALS_FILE=file) == (False, [])
     assert s3.paths("PUT") and "Credential=fromfile/" in s3.requests[0].headers["Authorization"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["endpoint_url = {url}\n", "services = own\n[services own]\ns3 =\n  endpoint_url = {url}\n"],
+    ids=["profile", "services"],
+)
+def test_an_aws_profile_gives_the_endpoint(first, s3, tmp_path, text):
+    url = first.env.pop("AWS_ENDPOINT_URL")
+    del first.env["AWS_REGION"]
+    (file := tmp_path / "config").write_text(
+        "[profile ci]\nregion = eu-west-9\n" + text.format(url=url)
+    )
+    # Should the profile be ignored, the request for Amazon's host ends at this proxy.
+    settings = {"AWS_PROFILE": "ci", "AWS_CONFIG_FILE": file, "HTTPS_PROXY": url}
+    assert compile_one(first, **settings) == (False, [])
+    assert s3.paths("PUT") and "/eu-west-9/" in s3.requests[0].headers["Authorization"]
+
+
+def s3_error(code):
+    return Response(f"<Error><Code>{code}</Code></Error>", 403)
+
+
+def test_a_bucket_that_may_not_be_listed_answers_403_for_a_miss(first, s3):
+    def hide(request):
+        return None if request.path in s3.paths("PUT") else s3_error("AccessDenied")
+
+    s3.fault = hide
+    first.env["BUILDKIT_REMOTE"] += "/"
+    second, expired = another_machine(first), another_machine(first, BUILDKIT_REMOTE_READONLY=1)
+    assert [compile_one(first), compile_one(second)] == [(False, []), (True, [])]
+    s3.fault = lambda _: s3_error("InvalidAccessKeyId")
+    hit, (warning,) = compile_one(expired)
+    assert not hit and "refused access" in warning
+
+
+@pytest.fixture
+def web(first):
+    with servers.serving(servers.plain_application()) as server:
+        first.env["BUILDKIT_REMOTE"] = f"http://{server.address}/c"
+        yield server
+
+
+def test_a_trailing_slash_names_the_same_cache(first, web):
+    second = another_machine(first, BUILDKIT_REMOTE=first.env["BUILDKIT_REMOTE"] + "/")
+    assert [compile_one(first), compile_one(second)] == [(False, []), (True, [])]
+    assert not [request for request in web.requests if "//" in request.environ["RAW_URI"]]
+
+
+def test_chunked_replies_are_read_up_to_a_limit(first, web):
+    def chunked(request):
+        found = Response.from_app(web.application, request.environ)
+        return Response(iter([found.data[:9], found.data[9:]]), found.status_code)
+
+    second, third = another_machine(first), another_machine(first)
+    web.fault = chunked
+    assert [compile_one(first), compile_one(second)] == [(False, []), (True, [])]
+    web.fault = lambda r: Response(itertools.repeat(bytes(1 << 20))) if r.method == "GET" else None
+    hit, (warning,) = compile_one(third)
+    assert not hit and "larger than" in warning
+
+
+def test_a_webdav_server_has_its_folders_made(first, web):
+    def strict(request):
+        folder = request.path.rpartition("/")[0] + "/"
+        if request.method == "MKCOL":
+            return Response(status=201)
+        is_orphan = request.method == "PUT" and folder not in web.paths("MKCOL")
+        return Response(status=409) if is_orphan else None
+
+    second, web.fault = another_machine(first), strict
+    assert [compile_one(first), compile_one(second)] == [(False, []), (True, [])]
+
+
+@pytest.mark.parametrize("name", ["hang", "error", "denied", "portal", "cut"])
+def test_a_failing_web_server_costs_one_warning(first, web, name):
+    fault, cause = S3_FAULTS[name]
+    web.fault = lambda request: fault(web, request)
+    hit, (warning,) = compile_one(first, BUILDKIT_REMOTE_TIMEOUT=1 if "slow" in cause else 10)
+    assert not hit and cause in warning
 
 
 @pytest.mark.parametrize(

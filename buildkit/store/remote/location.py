@@ -5,40 +5,35 @@ The URL may hold a password, and a service's reply may repeat a token. So no mes
 
 from __future__ import annotations
 
-import base64
 import os
 import re
 from collections.abc import Mapping
-from datetime import timedelta
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from buildkit.base.errors import UsageError
-
-if TYPE_CHECKING:
-    from obstore.store import ObjectStore
+from buildkit.store.remote.errors import Unavailable
+from buildkit.store.remote.objects import Objects, StoreObjects, open_cloud
+from buildkit.store.remote.reapi import endpoint
+from buildkit.store.remote.seals import INSTALL
 
 _WEB = ("http", "https")
 _CLOUDS = ("s3", "gs", "az", "abfs", "abfss")
-_DEFAULT_TIMEOUT = 5.0
-
-
-class Unavailable(Exception):
-    """The remote cannot serve. The text continues "the shared cache ...", and quotes nothing."""
 
 
 def _bad_url(cause: str) -> UsageError:
-    fix = "use file:///folder, s3://bucket/prefix, gs://..., az://... or https://host/path"
+    fix = "use file:///folder, s3://bucket/prefix, gs://..., az://..., https://... or grpcs://..."
     return UsageError("cannot use BUILDKIT_REMOTE", cause, fix)
 
 
-def read_timeout(environment: Mapping[str, str]) -> float:
-    given = environment.get("BUILDKIT_REMOTE_TIMEOUT", "").strip() or str(_DEFAULT_TIMEOUT)
+def read_seconds(environment: Mapping[str, str], variable: str, zero: bool = False) -> float | None:
+    """None if the variable is not set."""
+    if not (given := environment.get(variable, "").strip()):
+        return None
     found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?s?", given)
-    if not found or not float(found[1]):
-        cause = f"{given} is not a positive number of seconds"
-        raise UsageError("cannot use BUILDKIT_REMOTE_TIMEOUT", cause, "give one such as 30")
+    if not found or not (zero or float(found[1])):
+        cause = f"{given} is not a {'' if zero else 'positive '}number of seconds"
+        raise UsageError(f"cannot use {variable}", cause, "give one such as 30")
     return float(found[1])
 
 
@@ -47,6 +42,7 @@ class Location:
         self._environment, self._read_only = environment, read_only
         self._url = environment["BUILDKIT_REMOTE"].strip()
         self._folder = self._url if self._url.startswith("/") else ""
+        self._endpoint: endpoint.Endpoint | None = None
         if self._folder:
             return
         try:
@@ -58,56 +54,41 @@ class Location:
             if parts.netloc not in ("", "localhost") or not parts.path.startswith("/"):
                 raise _bad_url("a folder's path must be absolute, with three slashes before it")
             self._folder = unquote(self._url.partition(":")[2].removeprefix(f"//{parts.netloc}"))
+        elif parts.scheme in endpoint.SCHEMES:
+            self._endpoint = endpoint.Endpoint(environment, "BUILDKIT_REMOTE")
         elif parts.scheme not in (*_WEB, *_CLOUDS) or not parts.hostname:
             raise _bad_url("it does not name a service that buildkit knows")
         elif parts.scheme in _CLOUDS and (parts.password or parts.query):
             raise _bad_url("this service takes credentials and options from its own variables")
 
-    def open(self) -> ObjectStore:
-        from obstore import store
+    def check_installed(self) -> None:
+        if self._endpoint and not endpoint.is_installed():
+            raise Unavailable(f"needs an extra: {endpoint.INSTALL}")
+        is_web = not self._folder and self._parts.scheme in _WEB
+        client = [] if self._endpoint else ["urllib3" if is_web else "obstore"]
+        if not all(map(find_spec, (*client, "zstandard", "cryptography"))):
+            raise Unavailable(f"needs an extra: {INSTALL}")
 
+    def open(self) -> Objects:
         if self._folder:
+            from obstore.store import LocalStore
+
             # Only the last folder is made: a missing parent is more likely a missing mount.
             parent = os.path.dirname(self._folder.rstrip("/"))
             if not os.path.isdir(self._folder) and (self._read_only or not os.path.isdir(parent)):
                 raise Unavailable("is a folder that does not exist")
-            return store.LocalStore(self._folder, mkdir=True)
-        pause = timedelta(milliseconds=100)
-        options: dict[str, Any] = {
-            "client_options": {"allow_http": True, "timeout": timedelta(minutes=10)},
-            "retry_config": {
-                "max_retries": 2,
-                "retry_timeout": timedelta(seconds=30),
-                "backoff": {"init_backoff": pause, "max_backoff": 4 * pause, "base": 2},
-            },
-        }
-        parts = self._parts
-        if parts.scheme in _WEB:
-            options["client_options"]["default_headers"] = self._authorization()
-            bare = parts._replace(netloc=parts.netloc.rpartition("@")[2])
-            return store.HTTPStore(bare.geturl(), **options)
-        if parts.scheme == "s3" and self._has_aws_profile() and find_spec("boto3"):
-            from obstore.auth.boto3 import Boto3CredentialProvider
+            return StoreObjects(LocalStore(self._folder, mkdir=True))
+        if self._endpoint:
+            from buildkit.store.remote.reapi.objects import ActionCacheObjects
 
-            options["credential_provider"] = Boto3CredentialProvider()
-        opened: ObjectStore = store.from_url(self._url, **options)
-        return opened
+            return ActionCacheObjects(self._endpoint)
+        if self._parts.scheme in _WEB:
+            from buildkit.store.remote.web import WebObjects
 
-    def _authorization(self) -> dict[str, str]:
-        if token := self._environment.get("BUILDKIT_REMOTE_TOKEN", "").strip():
-            return {"Authorization": f"Bearer {token}"}
-        if self._parts.username is None:
-            return {}
-        pair = f"{unquote(self._parts.username)}:{unquote(self._parts.password or '')}"
-        return {"Authorization": "Basic " + base64.b64encode(os.fsencode(pair)).decode()}
-
-    def _has_aws_profile(self) -> bool:
-        """obstore reads AWS's variables, but leaves the files under ~/.aws to boto3."""
-        given = self._environment.get
-        if given("AWS_ACCESS_KEY_ID") or given("AWS_SKIP_SIGNATURE"):
-            return False
-        file = given("AWS_SHARED_CREDENTIALS_FILE") or os.path.expanduser("~/.aws/credentials")
-        return bool(given("AWS_PROFILE")) or os.path.isfile(file)
+            return WebObjects(
+                self._parts, self._environment.get("BUILDKIT_REMOTE_TOKEN", "").strip()
+            )
+        return open_cloud(self._url, self._environment)
 
 
 def explain(error: Exception) -> Unavailable:
@@ -115,7 +96,7 @@ def explain(error: Exception) -> Unavailable:
     if isinstance(error, Unavailable):
         return error
     status = re.search(r"status code: (\d{3})\b", str(error))
-    if type(error).__name__ in ("PermissionDeniedError", "UnauthenticatedError"):
+    if type(error).__name__ == "UnauthenticatedError":
         return Unavailable("refused access")
     if status:
         return Unavailable(f"answered with HTTP status {status[1]}")

@@ -20,15 +20,14 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import file_digest
-from importlib.util import find_spec
 
 from buildkit.base import documents
 from buildkit.base.results import Artifact
 from buildkit.store import artifacts
-from buildkit.store.remote.location import Location, Unavailable, read_timeout
+from buildkit.store.remote.errors import Unavailable
+from buildkit.store.remote.location import Location, read_seconds
 from buildkit.store.remote.parcels import Blob, Parcel
 from buildkit.store.remote.seals import (
-    INSTALL,
     LARGEST_DOCUMENT,
     Keys,
     Refused,
@@ -40,6 +39,7 @@ from buildkit.store.remote.transport import Transport, Workers
 from buildkit.store.store import Store
 
 PIECE = 2 << 20
+_DEFAULT_TIMEOUT = 5.0
 _MOST_RESULTS = 16  # For one key.
 
 
@@ -61,9 +61,9 @@ class Remote:
     def __init__(self, store: Store, environment: Mapping[str, str]) -> None:
         self.store = store
         location = Location(environment, is_read_only())
-        self.transport = Transport(location, read_timeout(environment))
-        if not all(map(find_spec, ("obstore", "zstandard", "cryptography"))):
-            raise Unavailable(f"needs an extra: {INSTALL}")
+        timeout = read_seconds(environment, "BUILDKIT_REMOTE_TIMEOUT") or _DEFAULT_TIMEOUT
+        self.transport = Transport(location, timeout)
+        location.check_installed()
         self.keys = Keys(environment)
         self.warning = ""  # The first trouble. There is never a second warning.
         self.writable = not is_read_only()
@@ -211,3 +211,4 @@ class Remote:
         self.writable = False
         for workers in (self._downloads, self._uploads, self._senders):
             workers.close()
+        self.transport.close()

@@ -14,13 +14,12 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent import futures
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from buildkit.store.remote.location import Location, Unavailable, explain
+from buildkit.store.remote.errors import Unavailable
+from buildkit.store.remote.location import Location, explain
+from buildkit.store.remote.objects import Objects
 from buildkit.store.remote.seals import Refused
-
-if TYPE_CHECKING:
-    from obstore.store import ObjectStore
 
 T = TypeVar("T")
 
@@ -72,7 +71,7 @@ class Transport:
         self.lost: Unavailable | None = None
         self._charged_until = 0.0
         self._accounts, self._opening = threading.Lock(), threading.Lock()
-        self._opened: ObjectStore | None = None
+        self._opened: Objects | None = None
 
     def wait(self, tasks: Iterable[Future[T]]) -> list[T]:
         """The results, in order. The first failure cancels the rest."""
@@ -104,45 +103,43 @@ class Transport:
         with self._accounts:
             self.allowance = min(self.allowance + seconds, self._timeout)
 
-    def _request(self, action: Callable[[ObjectStore], T]) -> T | None:
-        """None if there is no such object."""
-        from obstore.exceptions import NotFoundError
-
+    def _request(self, action: Callable[[Objects], object]) -> bool:
+        """False if there is no such object."""
         if self.lost:
             raise self.lost
         started = time.monotonic()
         try:
             with self._opening:
                 opened = self._opened = self._opened or self._location.open()
-            result = action(opened)
-        except (FileNotFoundError, NotFoundError):
-            result = None
+            action(opened)
+            found = True
+        except FileNotFoundError:
+            found = False
         except Refused:
             raise
         except Exception as error:
             raise explain(error) from None
         if time.monotonic() - started < _PROMPT:
             self._earn(_EARNED_BY_REQUEST)
-        return result
+        return found
 
     def has(self, name: str) -> bool:
-        return self._request(lambda opened: opened.head(f"v{VERSION}/{name}")) is not None
+        return self._request(lambda opened: opened.head(f"v{VERSION}/{name}"))
 
     def get(self, name: str, most: int) -> bytes | None:
         """`most` bounds both what is read and what it may expand to."""
         import zstandard
 
-        def download(opened: ObjectStore) -> bytearray:
-            packed = bytearray()
-            for chunk in opened.get(f"v{VERSION}/{name}").stream(64 << 10):
-                packed += chunk
-                if len(packed) > most + most // 64 + 1024:
+        packed, longest = bytearray(), most + most // 64 + 1024
+
+        def download(opened: Objects) -> None:
+            for chunk in opened.get(f"v{VERSION}/{name}", longest):
+                packed.extend(chunk)
+                if len(packed) > longest:
                     raise Refused("is larger than it may be")
                 self._earn(len(chunk) * _EARNED_BY_BYTE)
-            return packed
 
-        packed = self._request(download)
-        if packed is None:
+        if not self._request(download):
             return None
         try:
             with zstandard.ZstdDecompressor().stream_reader(bytes(packed)) as reader:
@@ -158,6 +155,10 @@ class Transport:
 
         packed = zstandard.ZstdCompressor(write_checksum=True).compress(data)
         path = f"v{VERSION}/{name}"
-        if self._request(lambda opened: opened.put(path, packed, use_multipart=False)) is None:
+        if not self._request(lambda opened: opened.put(path, packed)):
             raise Unavailable("has no such bucket or path")
         self._earn(len(packed) * _EARNED_BY_BYTE)
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.close()
