@@ -18,6 +18,7 @@ from buildkit.base import documents
 from buildkit.base.errors import UsageError, exit_status, printable
 from buildkit.compile import command as commands
 from buildkit.compile.cache import Step
+from buildkit.compile.executing import executing
 from buildkit.compile.location import cmake_tree, layout_for
 from buildkit.compile.runner import Runner, sharing
 from buildkit.observe.facts import Facts, Snapshot
@@ -76,8 +77,9 @@ def launch(argv: list[str]) -> int:
     with (
         locked(project.store, IN_USE, shared=True),
         sharing(project, _remark, launcher=True) as shared,
+        executing(project, _remark, launcher=True) as executor,
     ):
-        runner = Runner(project, layout, dict(os.environ), shared=shared)
+        runner = Runner(project, layout, dict(os.environ), shared=shared, executor=executor)
         step = runner.run(command, configure=_configure_inputs(command, runner.cache.sources_now()))
         project.digests.save()
     if project.store.bytes_added:

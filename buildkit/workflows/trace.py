@@ -20,11 +20,13 @@ def _slices(events: list[StepEvent]) -> list[tuple[float, float, int, dict[str, 
             "outcome": event.outcome,
             "why": printable(describe(event.reasons)),
             "peak_memory": event.peak_memory,
+            "remote_passes": len(event.remote),
         }
         step = {"name": f"{event.kind} {label}", "cat": event.kind, "args": details}
         slices.append((event.started, event.ended, _STEPS, step))
         for name, started, ended, stored in event.passes:
-            details = {"unit": label, "from_store": stored}
+            where = "store" if stored else "remote" if name in event.remote else "local"
+            details = {"unit": label, "from_store": stored, "where": where}
             slices.append((started, ended, _PASSES, {"name": name, "cat": "pass", "args": details}))
     return sorted(slices, key=lambda each: each[:2])
 

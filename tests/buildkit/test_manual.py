@@ -14,6 +14,7 @@ from buildkit.cli._group import group
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = "adopting comparing cupy daily-loop doctor export git-hook regression-hunt shared-cache"
+PAGES += " remote-compiles"
 
 
 def text_of(page):

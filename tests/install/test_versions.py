@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 # Between them, these call into every dependency.
 USERS = [
+    "tests/buildkit/executor/test_service.py::test_what_can_be_mended_costs_nothing",
     "tests/buildkit/test_build.py",
     "tests/buildkit/test_export.py",
     "tests/buildkit/test_remote.py::test_a_second_machine_compiles_nothing",

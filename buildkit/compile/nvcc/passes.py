@@ -68,9 +68,8 @@ class PassRunner:
 
     def shell(self, line: str, environment: dict[str, str]) -> Finished:
         # nvcc extends the loader's and the shell's search paths for its tools.
-        with self.context.budget.taking(self.expected_peak):
-            argv = ["/bin/sh", "-c", line]
-            return self.context.processes.run(argv, self.cwd, environment | self.plan.variables)
+        argv, environment = ["/bin/sh", "-c", line], environment | self.plan.variables
+        return self.context.run_pass(argv, self.cwd, environment, self.expected_peak)
 
     def observed(self, line: str, recording: Recording | None = None, output: str = "") -> Result:
         """`output` is a file that the pass is known to leave, beside temporary ones."""

@@ -57,6 +57,8 @@ class Replay:
             if each.kind == CICC and not result.stored:
                 SameKernels(self.passes, each).remember(result, self._front_end_seconds)
             event.passes.append((each.name, started, time.time(), result.stored))
+            if result.finished.remote:
+                event.remote.append(each.name)
             return result
 
         try:

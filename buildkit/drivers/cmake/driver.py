@@ -16,7 +16,7 @@ from buildkit.base.processes import GuardedProcesses, Processes
 from buildkit.compile import events
 from buildkit.compile.command import COMPILE
 from buildkit.compile.events import StepEvent
-from buildkit.compile.remote import executing
+from buildkit.compile.executing import executing
 from buildkit.compile.runner import Runner, sharing
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.configure import Configurer, source_folder
