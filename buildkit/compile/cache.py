@@ -25,6 +25,7 @@ class Step:
         self.stamp = ""  # The digest in its object's stamp.
         self.entry = ""  # Where the store keeps it, from the store's top.
         self.programs: list[str] = []  # Those that a script started.
+        self.opened_once: set[int] = set()  # By a configure; their inodes.
         self.seconds = 0.0  # How long it took when it ran.
         self.depfile = ""  # The output that lists its inputs for make.
         self.is_repeatable = True  # Putting its outputs back does all that running it would.

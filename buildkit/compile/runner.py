@@ -82,7 +82,7 @@ class Runner(StepContext):
             with self.budget.taking(0), around(recording):
                 event.conclude(self.processes.run(event.command, event.cwd, recording.environment))
             seen = self.observer.observe(recording, role, started)
-        step.programs = list(seen.programs)
+        step.programs, step.opened_once = list(seen.programs), seen.opened_once
         step.inputs = seen.inputs
         step.outputs = {name: self.output_digest(name) for name in seen.outputs}
         event.ended = time.time()

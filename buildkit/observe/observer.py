@@ -13,7 +13,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 from buildkit.base import documents
 from buildkit.base.digests import Digests, is_settled
@@ -40,6 +41,7 @@ class Observation:
         self.outputs: list[str] = []  # Names of the files that the step left behind.
         self.programs: dict[str, str] = {}  # Name to digest, for each program that was started.
         self.opened: dict[str, str] = {}  # Path to its inode and ctime, for each file read.
+        self.opened_once: set[int] = set()  # By a configure; their inodes.
 
     def is_undisturbed(self) -> bool:
         try:
@@ -56,6 +58,17 @@ class Observation:
 
 def _identity(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_ctime_ns}"
+
+
+def _opened_once(events: Mapping[str, int]) -> set[int]:
+    """Any program but CMake may take a file's size or date for its content."""
+    opened: Counter[int] = Counter()
+    for event, times in events.items():
+        if event[0] == "r":
+            opened[int(event[1:].partition(" ")[0])] += times
+        elif event[0] == "F" and event.endswith("/CMakeLists.txt") and os.path.exists(event[1:]):
+            opened[os.stat(event[1:]).st_ino] += 2
+    return {inode for inode, times in opened.items() if times == 1}
 
 
 class Observer:
@@ -87,13 +100,15 @@ class Observer:
             if not shared.inputs.doubts and not shared.outputs:
                 self._far[key] = shared
         seen.add(shared)
+        if role == CONFIGURE:
+            seen.opened_once = _opened_once(events or {})
         if events is None:
-            seen.inputs.sources["blind:the recorder could not write its log"] = ""
+            seen.inputs.sources["blind:the recorder's log is lost, damaged or too long"] = ""
         elif not any(event[0] == "t" for event in events):
             seen.inputs.sources["blind:the recorder cannot see into its program"] = ""
         return seen
 
-    def _divide(self, events: list[str], scratch: str) -> tuple[list[str], list[str]]:
+    def _divide(self, events: Iterable[str], scratch: str) -> tuple[list[str], list[str]]:
         """The events near the project, and the rest, which are much the same for every unit."""
         near: list[str] = []
         far: list[str] = []

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 
 from buildkit.base import documents
 from buildkit.base.errors import BuildkitError, UsageError
 from buildkit.project.environment import which
 
 INSIDE = "BUILDKIT_INSIDE"  # Set for every step: a launcher below it has nothing left to do.
+MOST_EVENTS = 2_000_000  # Distinct ones, in one step.
+_LONGEST_EVENT = 4 << 20  # The kernel's limit on one argument is far lower.
+_EVENT = re.compile(r"[rdtx]\d{1,20} \d{1,30} /|[aDfFwmls]/|[enocE]", re.ASCII)
 
 
 def native_helper(folder: str, source: str, flags: list[str], headers: Iterable[str] = ()) -> str:
@@ -62,6 +67,17 @@ def recorder_library(folder: str) -> str:
     return native_helper(folder, f"{here}/recorder.c", flags, headers)
 
 
+def read_log(path: str) -> Iterator[list[str]]:
+    """The events of the recorder or the tracer, a block at a time. ValueError if one has no end."""
+    rest = b""
+    with open(path, "rb", buffering=0) as log:
+        while block := log.read(1 << 20):
+            whole, end, rest = (rest + block).rpartition(b"\0")
+            if len(rest) > _LONGEST_EVENT:
+                raise ValueError("an event has no end")
+            yield os.fsdecode(whole).split("\0") if end else []
+
+
 def _can_preload(path: str) -> bool:
     return not set(" :$") & set(path)  # LD_PRELOAD is split at the first two, and expands $LIB.
 
@@ -97,13 +113,17 @@ class Recording:
             "ASAN_OPTIONS": "verify_asan_link_order=0:" + environment.get("ASAN_OPTIONS", ""),
         }
 
-    def events(self) -> list[str] | None:
-        """Each distinct event, in order; None if the log was lost."""
+    def events(self) -> Counter[str] | None:
+        """Each distinct event, in order, and how often it came. None if the log was lost."""
+        events: Counter[str] = Counter()
         try:
-            log = documents.read_bytes(self._log)
-        except FileNotFoundError:
+            for block in read_log(self._log):
+                events.update(block)
+                if len(events) > MOST_EVENTS:
+                    return None
+        except (FileNotFoundError, ValueError):
             return None
-        return list(dict.fromkeys(os.fsdecode(log).split("\0")[:-1]))
+        return events if all(map(_EVENT.match, events)) else None
 
     def __enter__(self) -> Recording:
         return self

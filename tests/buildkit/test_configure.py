@@ -3,11 +3,18 @@
 import functools
 import hashlib
 import http.server
+import os
+import random
+import re
 import shutil
+import subprocess
 import tarfile
 import threading
 
 import pytest
+
+from buildkit.drivers.cmake.comments import commands_digest
+from buildkit.project.toolchain import packaged_program
 
 PRINT = '#include <stdio.h>\nint main(void) { printf("%d\\n", VALUE); }\n'
 GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-C", "../dep")
@@ -155,3 +162,43 @@ def test_a_file_downloaded_by_its_hash_works_offline(project, origin):
     assert project.output() == "1"
     origin[1]()
     assert project.clone("clone").output() == "1"
+
+
+def test_a_comment_needs_no_configure_unless_it_could_matter(project):
+    rules = "add_executable(app main.c)\nadd_compile_definitions(VALUE={})\nadd_subdirectory(sub)"
+    project.write({"main.c": PRINT, "sub/CMakeLists.txt": ""})
+
+    def after_a_comment():
+        project.edit("CMakeLists.txt", "project(", "# A comment.\nproject(")
+        project.write({"sub/CMakeLists.txt": f"  # {os.urandom(4).hex()}"})
+        built = project.build()
+        return project.call(built["paths"]["app"]).stdout, "CMake runs again" in built["stderr"]
+
+    project.cmake(rules.format(1))
+    project.build()
+    assert after_a_comment() == ("1\n", False)
+    assert project.buildkit("doctor", project.json("path", "app")["path"]).stdout[:5] == "fresh"
+    project.cmake(rules.format("${CMAKE_CURRENT_LIST_LINE}"))
+    assert project.output() == "4" and after_a_comment() == ("5\n", True)
+    project.cmake("file(STRINGS CMakeLists.txt a)\nlist(LENGTH a n)\n" + rules.format("${n}"))
+    assert project.output() == "7" and after_a_comment() == ("8\n", True)
+
+
+def test_texts_with_one_digest_of_commands_run_alike(tmp_path):
+    chance, said = random.Random(1), {}
+    pieces = ["a", " ", "\n", "#", "# b\n", '"', "\\", "[[", "]]", "[=[", "]=]", "$(c)", "(", ")"]
+    script = ["function(show)", '  message("${ARGC} ${ARGV}")', "endfunction()"]
+    for _ in range(20_000):
+        text = "".join(chance.choices(pieces, k=chance.randrange(7)))
+        said.setdefault(commands_digest(f"show({text}\n)".encode(), False), set()).add(text)
+    alike = [sorted(texts) for texts in said.values() if len(texts) > 1]
+    assert len(alike) > 100
+
+    def run(text):
+        (tmp_path / "a.cmake").write_text("\n".join([*script, f"show({text}\n)\n"]))
+        command = [packaged_program("cmake", os.environ), "-Wno-dev", "-P", tmp_path / "a.cmake"]
+        done = subprocess.run(command, capture_output=True)
+        return done.returncode or re.sub(rb"(?s)CMake Warning.*\n\n", b"", done.stderr)
+
+    for texts in chance.sample(alike, 40):
+        assert run(texts[0]) == run(texts[-1]), texts

@@ -1,11 +1,13 @@
 """The recorder by itself: what it does not record of a project's files, it must own up to."""
 
 import os
+import random
 import re
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -102,3 +104,13 @@ def test_the_c_librarys_other_ways_to_files_are_recorded_or_owned_up_to(project,
     for index, (call, name) in enumerate(CALLS):
         recorded, is_blind = observed(project, compiled_tools, "./main", str(index))
         assert (name in recorded and not is_blind) if name else is_blind, call
+
+
+def test_a_damaged_or_endless_log_leaves_the_step_in_doubt(project, compiled_tools):
+    chance, observer = random.Random(1), Observer(Layout(str(project.root)), Digests())
+    pieces = [b"r", b"t", b"w", b"1 2 ", b"/", b"\0", b" ", b"-", b"\xff", b"x/."]
+    logs = [b"".join(chance.choices(pieces, k=8)) + b"\0" for _ in range(300)]
+    for log in [*logs, b"t1 2 /bin/sh\0e" + b"a" * (9 << 20)]:
+        with Recording(recorder_library(str(compiled_tools)), project.env) as recording:
+            Path(recording.environment["BUILDKIT_RECORD"]).write_bytes(log)
+            assert observer.observe(recording, SCRIPT, 0).inputs.doubts

@@ -12,7 +12,7 @@ from buildkit.base.errors import BuildFailed, UsageError
 from buildkit.compile.cache import Step
 from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
-from buildkit.drivers.cmake import nested, pinned_files, presets
+from buildkit.drivers.cmake import comments, nested, pinned_files, presets
 from buildkit.drivers.cmake.edges import make_receipt
 from buildkit.drivers.cmake.scripts import run_script
 from buildkit.drivers.cmake.tree import Configuration, WorkTree
@@ -169,6 +169,15 @@ class Configurer:
             return ""
         return f"this is buildkit's profile, and CMake's preset {name} needs `--preset {name}`"
 
+    def _listings(self, step: Step) -> comments.Listings:
+        paths = {
+            os.path.normpath(os.path.join(self.source, folder["source"], "CMakeLists.txt"))
+            for model in self._replies("codemodel")
+            for folder in model["configurations"][0]["directories"]
+        }
+        once = (p for p in paths if os.path.exists(p) and os.stat(p).st_ino in step.opened_once)
+        return comments.only_run(self.runner.layout, once, step.inputs.sources, step.event.stderr)
+
     def _read(self, step: Step, downloads: list[str]) -> Configuration:
         targets = {
             target["name"]: target["artifacts"][0]["path"] if target["type"] in _BINARIES else ""
@@ -202,6 +211,7 @@ class Configurer:
             "why_archs": self.why_archs,
             "environment": self.preset.environment,
             "downloads": downloads,
+            "listings": self._listings(step),
             "remark": self._remark(),
         }
 

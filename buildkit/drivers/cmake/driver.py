@@ -18,7 +18,7 @@ from buildkit.compile.command import COMPILE
 from buildkit.compile.events import StepEvent
 from buildkit.compile.executing import executing
 from buildkit.compile.runner import Runner, sharing
-from buildkit.drivers.cmake import edges
+from buildkit.drivers.cmake import comments, edges
 from buildkit.drivers.cmake.configure import Configurer, source_folder
 from buildkit.drivers.cmake.publish import Publisher
 from buildkit.drivers.cmake.schedule import Schedule
@@ -263,7 +263,13 @@ class Build:
         if own["outputs"]:  # A file that a step has made again is that step's to answer for.
             remade = {name for other in self.tree.receipts.values() for name in other["outputs"]}
             own["outputs"] = {n: d for n, d in own["outputs"].items() if n not in remade}
-        return edges.reasons_to_run(self.runner, self.runner.cache.sources_now(), own)
+        reasons = edges.reasons_to_run(self.runner, self.runner.cache.sources_now(), own)
+        edited = (reason.subject for reason in reasons if reason.kind == "changed")
+        same = comments.unchanged(self.layout, self.tree.configuration["listings"], edited)
+        if same.items() - receipt["sources"].items():
+            self.tree.amend_configuration(same)
+            return self.reasons_to_configure()
+        return reasons
 
     def configured(self) -> Configuration:
         if reasons := self.reasons_to_configure():

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import AbstractContextManager, nullcontext
 
 from buildkit.compile.cache import Step
 from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake.tree import WorkTree
-from buildkit.observe.facts import absorb
+from buildkit.observe.facts import absorb, named
 from buildkit.observe.observer import CONFIGURE, SCRIPT
 from buildkit.observe.recorder import Recording
 
@@ -43,6 +44,8 @@ def run_script(
     downloads.add_to(step)
     if probes:
         probed = probes.inputs()
+        for path in map(runner.layout.path, named(probed.sources, "file")):
+            step.opened_once -= {os.stat(path).st_ino} if os.path.exists(path) else set()
         absorb(step.inputs.sources, probed.sources)
         absorb(step.inputs.system, probed.system)
         step.outputs.update((name, runner.output_digest(name)) for name in probes.outputs)

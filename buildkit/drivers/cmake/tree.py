@@ -21,12 +21,13 @@ from typing import TypedDict, cast
 
 from buildkit.base import documents
 from buildkit.base.errors import UsageError
+from buildkit.drivers.cmake.comments import Listings
 from buildkit.freshness import configured
 from buildkit.observe.facts import Facts
 from buildkit.project.layout import BUILD, STATE, TREES, is_generated
 from buildkit.tools.ninja_graph import Graph
 
-_VERSION = 2
+_VERSION = 3
 
 
 class Receipt(TypedDict):
@@ -53,6 +54,7 @@ class Configuration(TypedDict):
     why_archs: str
     environment: dict[str, str]  # What a preset adds for the steps.
     downloads: list[str]  # The names of the files and folders that were fetched.
+    listings: Listings
     remark: str
 
 
@@ -147,6 +149,12 @@ class WorkTree:
         self._configuration_text, self.receipts = self._read(self._notes)
         if self._configuration_text:
             self.configuration = cast(Configuration, documents.decode(self._configuration_text))
+
+    def amend_configuration(self, sources: Facts) -> None:
+        """For facts whose change would make no difference to CMake."""
+        if self.configuration and sources:
+            self.configuration["receipt"]["sources"].update(sources)
+            self._configuration_text = b""
 
     def forget(self) -> None:
         documents.discard(self._notes)
