@@ -15,6 +15,15 @@ MAX_JSON_DEPTH = 64
 
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++)++')
 _NUMBER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]{1,256})|([0-9]{1,256})(?:\.0*)?)")
+# What often stands where the parser stops.
+_SLIPS = {
+    "a NUL byte": re.compile(r"\0"),
+    "a comment": re.compile(r"//|/\*|#"),
+    "a Markdown fence": re.compile("```"),
+    "a single quote, where JSON has double ones": re.compile("'"),
+    "a curly quote": re.compile("[\u201c\u201d]"),
+    "the n of a JavaScript BigInt": re.compile(r"(?<=[0-9])n"),
+}
 
 
 def _is_too_deep(text: str) -> bool:
@@ -26,6 +35,13 @@ def _is_too_deep(text: str) -> bool:
     return any(depth > MAX_JSON_DEPTH for depth in depths)
 
 
+def _slip(error: json.JSONDecodeError) -> str:
+    text, at = error.doc, error.pos
+    if text.startswith(("]", "}"), at) and text[:at].rstrip().endswith(","):
+        return "Illegal trailing comma"  # As Python 3.13 words it.
+    return next((name for name, mark in _SLIPS.items() if mark.match(text, at)), error.msg)
+
+
 def parse(data: bytes, subject: str) -> Any:
     """Numbers stay text until `number` reads them, so that none is rounded on the way."""
     try:
@@ -34,8 +50,7 @@ def parse(data: bytes, subject: str) -> Any:
             return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
         cause = f"its JSON is nested more than {MAX_JSON_DEPTH} deep"
     except json.JSONDecodeError as error:
-        what = "a NUL byte" if text.startswith("\0", error.pos) else error.msg
-        cause = f"it is not valid JSON: {what} (line {error.lineno}, column {error.colno})"
+        cause = f"it is not valid JSON: {_slip(error)} (line {error.lineno}, column {error.colno})"
     except UnicodeDecodeError:
         cause = "it is not JSON text"
     raise BadInputError(subject, cause, "check that the file is whole, and the right one")

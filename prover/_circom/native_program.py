@@ -18,10 +18,11 @@ from prover._circom.program import Request, no_memory
 from prover._errors import BadInputError, OutOfMemoryError, ProverError
 
 _KEPT_OUTPUT_BYTES = 1 << 16
-_MAX_TABLE_BYTES = 1 << 24
+_MAX_OUTPUT_BYTES = 1 << 30  # Of what it prints, and of any file beyond the size of a witness.
+_MIN_TABLE_BYTES, _MAX_TABLE_BYTES = 256 * 24, 1 << 24
 # The program aborts on every failed assertion, and a core file would hold the inputs. A core that
 # is piped to a collector ignores the limit, but not the filter.
-_WITHOUT_CORE = 'ulimit -c 0; { echo 0 >/proc/self/coredump_filter; } 2>&-; exec "$@"'
+_WITHOUT_CORE = "ulimit -c 0; { echo 0 >/proc/self/coredump_filter; } 2>&-"
 _CANNOT_START = (126, 127)
 
 _ASSERTION = re.compile(
@@ -69,16 +70,20 @@ class NativeProgram:
             descriptors = [given.fileno(), made.fileno()]
             for descriptor, name in zip(descriptors, names, strict=True):
                 os.symlink(f"/proc/self/fd/{descriptor}", name)
-            status, said = _run([self._path, *names], descriptors)
+            largest = 32 * request.wires + 4096
+            status, said = _run([self._path, *names], descriptors, largest + _MAX_OUTPUT_BYTES)
+            size = os.fstat(made.fileno()).st_size
+            if status is None:
+                cause = f"it printed over {_MAX_OUTPUT_BYTES >> 20} MiB, and was stopped"
+                raise request.crashed(cause, "take the calls of `log` out of the circuit")
+            if size > largest:
+                cause = f"it wrote {size} bytes of witness, and the key takes {request.wires} wires"
+                raise BadInputError(request.program, cause, "use the key's own witness program")
             if status:
                 raise self._explained(status, said, request)
-            size = os.fstat(made.fileno()).st_size
             if made.peek(4)[:4] != b"wtns":
                 fix = "give a program that takes INPUT.json OUTPUT.wtns"
                 raise BadInputError(request.program, "it wrote no witness", fix)
-            if size > 32 * request.wires + 4096:
-                cause = f"its witness has {size} bytes, and the key takes {request.wires} wires"
-                raise BadInputError(request.program, cause, "use the key's own witness program")
             witness = request.allocate(size)
             made.readinto(witness)
             return witness
@@ -96,7 +101,11 @@ class NativeProgram:
             )
             return request.refused(f"an assertion failed{where:.300}")
         if found := _MISFIT.search(said):
-            return request.misfit(self._input_sizes(), f"{found[0]:.200}")
+            table = self._table()
+            if 0 < len(table) < _MIN_TABLE_BYTES:
+                cause = f"{data_file}, which lists its inputs, is cut short"
+                return BadInputError(program, cause, "copy that file from circuit_cpp again")
+            return request.misfit(_input_sizes(table), f"{found[0]:.200}")
         if re.search(r"std::bad_alloc|Cannot allocate memory|failed to map segment", said):
             return no_memory(program)
         if number == signal.SIGKILL:
@@ -124,30 +133,36 @@ class NativeProgram:
         cause = f"it died of {signal.Signals(number).name} ({signal.strsignal(number)})"
         return request.crashed(cause, fix)
 
-    def _input_sizes(self) -> symbols.SizeOf:
+    def _table(self) -> bytes:
         """The .dat file opens with a table of each input's hash, start and size, 64 bits each."""
-        table = b""
         with suppress(OSError), open(f"{self._path}.dat", "rb") as file:
-            table = file.read(_MAX_TABLE_BYTES)
-
-        def size_of(name: str) -> int | None:
-            at = table.find(symbols.name_hash(name).to_bytes(8, "little"))
-            return 0 if at < 0 else int.from_bytes(table[at + 16 : at + 24], "little")
-
-        return size_of if table else lambda _: None
+            return file.read(_MAX_TABLE_BYTES)
+        return b""
 
 
-def _run(command: list[str], descriptors: list[int]) -> tuple[int, str]:
-    """Its exit status, and the end of what it printed."""
+def _input_sizes(table: bytes) -> symbols.SizeOf:
+    def size_of(name: str) -> int | None:
+        at = table.find(symbols.name_hash(name).to_bytes(8, "little"))
+        return 0 if at < 0 else int.from_bytes(table[at + 16 : at + 24], "little")
+
+    return size_of if table else lambda _: None
+
+
+def _run(command: list[str], descriptors: list[int], file_bytes: int) -> tuple[int | None, str]:
+    """Its exit status, or None if it printed too much; and the end of what it printed."""
+    script = f'{_WITHOUT_CORE}; ulimit -f {file_bytes // 512} 2>&-; exec "$@"'
     with subprocess.Popen(
-        ["/bin/sh", "-c", _WITHOUT_CORE, "sh", *command],
+        ["/bin/sh", "-c", script, "sh", *command],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         pass_fds=descriptors,
     ) as process:
         assert process.stdout
-        said = b""
+        said, total = b"", 0
         while more := process.stdout.read(_KEPT_OUTPUT_BYTES):
-            said = (said + more)[-_KEPT_OUTPUT_BYTES:]
+            said, total = (said + more)[-_KEPT_OUTPUT_BYTES:], total + len(more)
+            if total > _MAX_OUTPUT_BYTES:
+                process.kill()
+                return None, ""
     return process.returncode, said.decode(errors="replace")

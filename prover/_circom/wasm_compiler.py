@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import mmap
+import os
 import resource
 from contextlib import suppress
 from pathlib import Path
@@ -13,22 +14,28 @@ from prover import _curves
 from prover._circom import wasm_arithmetic, wasm_cache
 
 _STACK_BYTES = 3 << 19  # More than Node gives, and less than the smallest stack of our threads.
+_FIRST_PROCESS = os.getpid()
 
 
 def address_space_is_limited() -> bool:
     return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 
 
-@functools.cache
 def engine(limited: bool) -> wasmtime.Engine:
+    # A forked child would wait for ever for the compiler's threads, which stayed in its parent.
+    return _engine(limited, parallel=not limited and os.getpid() == _FIRST_PROCESS)
+
+
+@functools.cache
+def _engine(limited: bool, *, parallel: bool) -> wasmtime.Engine:
     config = wasmtime.Config()
+    config.parallel_compilation = parallel
     config.wasm_wide_arithmetic = True
     config.max_wasm_stack = _STACK_BYTES
     if limited:  # Bounds are then checked in code, and not by reserving 4 GiB for each memory.
         config.memory_reservation = 0
         config.memory_guard_size = 1 << 16
         config.memory_reservation_for_growth = 1 << 22
-        config.parallel_compilation = False
     return wasmtime.Engine(config)
 
 

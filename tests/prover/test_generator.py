@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import struct
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -373,6 +374,24 @@ def test_many_at_once_and_a_bad_one_alone(multiply, backend):
         assert [proof.public[0] for proof in proofs] == [7 * n for n in range(10, 40)]
     with pytest.raises(prover.BadInputError, match="one witness, not several"):
         prover.prove_many(key, items[0], generator=multiply)
+
+
+FORKS = """
+import multiprocessing, sys, prover
+from prover._circom import wasm_cache
+wasm_cache.get = lambda _: None
+key = prover.ProvingKey.load(sys.argv[1], backend="cpu")
+def prove(module):
+    return key.prove({"a": 2, "b": 3}, generator=module).public
+prove(sys.argv[2])
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(prove, sys.argv[2:], 1).get(120))
+"""
+
+
+def test_a_forked_worker_can_use_its_parents_module_and_compile_another(multiply, tmp_path):
+    modules = multiply, shutil.copy(multiply, tmp_path)
+    assert run(sys.executable, "-c", FORKS, KEY, *modules).stdout == "[(6,), (6,)]\n"
 
 
 def test_keys_from_bytes():

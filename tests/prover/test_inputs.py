@@ -155,6 +155,22 @@ def test_text_that_is_not_quite_json_gets_the_place(file):
             read(file(b'["]",' * 65 + b"0" + b"]" * 65))
 
 
+@pytest.mark.parametrize(
+    ("text", "slip"),
+    [
+        ('["33",\n]', "trailing comma"),
+        ('["33"] // saved today', "a comment"),
+        ('```json\n["33"]\n```', "a Markdown fence"),
+        ("['33']", "a single quote"),
+        ("[\u201c33\u201d]", "a curly quote"),
+        ("[33n]", "BigInt"),
+    ],
+)
+def test_a_slip_in_json_is_named(text, slip, file):
+    with pytest.raises(prover.BadInputError, match=slip):
+        prover.Proof.load(PROOF, file(text.encode()))
+
+
 def test_other_tools_files_are_named(file):
     on_bn254 = (1).to_bytes(32) + (2).to_bytes(32) + bytes(1000)
     for contents, cause in [(on_bn254, "bellman key on bn254"), (b"\0asm\1\0\0\0", "wasm")]:

@@ -77,6 +77,18 @@ def test_a_failure_blames_the_right_thing_and_repeats_no_log(script, body, kind,
     assert SECRET not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [("yes", "printed over 1 MiB"), ('yes >"$2"', r"wrote 10\d{5} bytes of witness")],
+)
+def test_endless_output_ends_at_the_limit(script, monkeypatch, body, words):
+    monkeypatch.setattr("prover._circom.native_program._MAX_OUTPUT_BYTES", 1 << 20)
+    program = script(body)
+    with pytest.raises(prover.ProverError, match=words) as caught:
+        prover.ProvingKey.load(KEY).prove(INPUT, generator=program)
+    assert caught.value.subject == str(program)
+
+
 def test_a_missing_input_is_named(circom, script, file):
     folder = circom(MULTIPLY / "circuit.circom", "--c").folder
     file((folder / "c_cpp" / "c.dat").read_bytes(), "c.dat")
@@ -85,6 +97,9 @@ def test_a_missing_input_is_named(circom, script, file):
     for given, words in [({"a": 1}, "lacks b"), ({"a": [1, 2]}, "a takes 1 value, not 2")]:
         with pytest.raises(prover.BadInputError, match=words):
             prover.ProvingKey.load(KEY).prove(given, generator=program)
+    file((folder / "c_cpp" / "c.dat").read_bytes()[:100], "c.dat")
+    with pytest.raises(prover.BadInputError, match=r"c\.dat.*cut short"):
+        prover.ProvingKey.load(KEY).prove(INPUT, generator=program)
 
 
 def test_neither_it_nor_the_command_can_dump_core(script, outputs, tmp_path):
