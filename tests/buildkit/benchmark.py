@@ -1,11 +1,14 @@
-"""Times buildkit beside Ninja, ccache and sccache, taking turns so that load hits all alike.
+"""Times buildkit beside Ninja and compiler caches, taking turns so that load hits all alike.
 
-    python tests/buildkit/benchmark.py                    # all three of these
+    python tests/buildkit/benchmark.py                    # all of these
     python tests/buildkit/benchmark.py --units 200 --units 2000
+    python tests/buildkit/benchmark.py --configure 2000   # CMake's edits, clones, store growth
+    python tests/buildkit/benchmark.py --history          # verdicts after 10 and 1,000 builds
     python tests/buildkit/benchmark.py --heavy            # a printf in a kernel-heavy unit
     python tests/buildkit/benchmark.py --cold-only csrc   # any CMake project, from nothing
 
-It needs nvcc, ccache and sccache on PATH, and works in a temporary folder.
+It needs nvcc. The rows with caches need ccache and sccache on PATH, and take in kache if it is
+there too. It works in a temporary folder.
 """
 
 import argparse
@@ -18,10 +21,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import buildkit
 from buildkit.project.toolchain import Toolchain, packaged_program
+from buildkit.store.projects import Project
+from buildkit.store.store import Store
 
 CMAKE, NINJA = (packaged_program(name, os.environ) for name in ("cmake", "ninja"))
 HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(bench CXX CUDA)\n"
@@ -70,7 +76,7 @@ def tiny_project(units, cuda_units):
     return files
 
 
-def timed(command, cwd, environment):
+def timed(command, cwd, environment, status=0):
     """Seconds, peak MiB and standard output."""
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         start = time.perf_counter()
@@ -78,7 +84,7 @@ def timed(command, cwd, environment):
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         out.seek(0), err.seek(0)
-        if process.returncode:
+        if process.returncode != status:
             sys.exit(f"{command} failed:\n{out.read().decode()}{err.read().decode()}")
         return seconds, usage.ru_maxrss / 1024, out.read()
 
@@ -96,8 +102,10 @@ class Tool:
             "BUILDKIT_STORE": str(self.home / "cache"),
             "CCACHE_DIR": str(self.home / "cache"),
             "SCCACHE_DIR": str(self.home / "cache"),
+            "KACHE_CACHE_DIR": str(self.home / "cache"),
             "SCCACHE_SERVER_UDS": str(self.home / "socket"),
         }
+        self.env["LIBRARY_PATH"] = str(Path(self.env["CUDACXX"]).parents[1] / "lib")  # For a wheel.
         self.env["PYTHONPATH"] = str(Path(buildkit.__file__).parents[1])
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
         self.peak, self.compiled = 0, []
@@ -110,12 +118,14 @@ class Tool:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).write_text(text)
 
+    def ask(self, *arguments, status=0):
+        script = Path(sys.executable).with_name("buildkit")
+        program = [script] if script.exists() else [sys.executable, "-m", "buildkit"]
+        return timed([*program, *arguments], self.root, self.env, status)
+
     def build(self):
         if self.name == "buildkit":
-            script = Path(sys.executable).with_name("buildkit")
-            program = [script] if script.exists() else [sys.executable, "-m", "buildkit"]
-            command = [*program, "build", "--arch", "80", "-j", self.jobs, "--json"]
-            seconds, self.peak, output = timed(command, self.root, self.env)
+            seconds, self.peak, output = self.ask("build", "--arch=80", "-j", self.jobs, "--json")
             self.compiled = json.loads(output)["compiled"]
             return seconds
         seconds = 0
@@ -208,6 +218,79 @@ def tiny_cases(tools, files, rounds):
     show("tree deleted", seconds, ratio(seconds, "ccache", 0.1))
 
 
+def configure_cases(tools, files, rounds):
+    ours, listing = tools[0], files["CMakeLists.txt"]
+    first = take_turns(tools, 1)
+
+    def append(text):
+        return lambda tool, turn: tool.write({"CMakeLists.txt": listing + text.format(turn)})
+
+    python = [timed([sys.executable, "-c", "pass"], ours.root, ours.env)[0] for _ in range(15)]
+    seconds = take_turns([ours], 15)
+    seconds["python"] = statistics.median(python)
+    show("no change", seconds, ratio(seconds, "python", 4))
+    seconds = take_turns(tools, 2 * rounds, append("# Comment {}\n"))
+    show("comment", seconds, ratio(seconds, "ninja", 1.5))
+    seconds = take_turns(tools, rounds, append("set(UNUSED {})\n"))
+    show("a variable", seconds, ratio(seconds, "ninja", "none"))
+
+    def stats():
+        return json.loads(ours.ask("stats", "--json", "--zero")[2])
+
+    before = stats()["size"]
+    ours.write({"src/unit10.cpp": files["src/unit10.cpp"].replace("return ", "return 1 + ")})
+    ours.build()
+    made = ("app", "CMakeFiles/app.dir/src/unit10.cpp.o")
+    outputs = sum((ours.tree / "release" / name).stat().st_size for name in made)
+    over = (stats()["size"] - before - outputs) / 1e6
+    print(f"store growth  {outputs / 1e6:.2f} MB of outputs {over:+.2f} MB (required: +0.5)")
+
+    ours.root = shutil.copytree(ours.root, ours.home / "clone", ignore=lambda *_: [".buildkit"])
+    seconds = take_turns([ours], 1)
+    seconds["cold"], seconds.cpu["cold"] = first["buildkit"], first.cpu["buildkit"]
+    show("second clone", seconds, f"{stats()['probe_misses']} probes ran (required: 0)")
+
+
+def age(tool, builds):
+    """Adds records like the last, each with another text for one source, without building."""
+    project = Project(str(tool.root), Store(tool.env["BUILDKIT_STORE"]))
+    last, request = project.last_record(), project.request(project.last_options())
+    units = sorted(fact for fact in last.sources if fact.endswith(".cpp"))
+    for turn in range(builds):
+        sources = {**last.sources, units[turn % len(units)]: os.urandom(32).hex()}
+        made = [{**last.manifests[0], "fingerprint": os.urandom(32).hex()}]
+        older = project.add_record(request, last.document | {"sources": sources, "artifacts": made})
+        os.utime(older.path, (turn, turn))
+
+
+def history_cases(tools, rounds):
+    (ours,) = tools
+    for turn in range(10):
+        ours.write({"main.cpp": f"int main() {{ return {turn}; }}\n"})
+        ours.build()
+
+    def measure(*command, status):
+        costs = []
+        for _ in range(2 * rounds + 1):
+            before = processor_seconds()
+            peak = ours.ask(*command, status=status)[1]
+            costs.append((processor_seconds() - before, peak))
+        return [statistics.median(each) for each in zip(*costs, strict=True)]
+
+    found = {}
+    for builds in (0, 990):
+        age(ours, builds)
+        ours.write({"main.cpp": "int main() { return 9; }\n"})
+        found.setdefault("no change", []).append(measure("build", "--arch=80", status=0))
+        ours.write({"main.cpp": "int main() { return -1; }\n"})
+        found.setdefault("stale path", []).append(measure("path", "app", status=1))
+        found.setdefault("stale doctor", []).append(measure("doctor", status=1))
+    for case, (young, old) in found.items():
+        said = [f"{seconds:.3f} s, {peak:.1f} MiB" for seconds, peak in (young, old)]
+        ratios = " and ".join(f"{b / a:.2f}" for a, b in zip(young, old, strict=True))
+        print(f"{case:<14}10 builds: {said[0]}; 1,000: {said[1]}; {ratios} (required: 1.5)")
+
+
 def heavy_case(tools, rounds):
     def add_printf(tool, turn):
         lines = "\n".join(f'  printf("step {i}: %d\\n", argc);' for i in range(turn + 1))
@@ -224,20 +307,29 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--units", type=int, action="append", default=[])
     parser.add_argument("--cuda-units", type=int, default=8, help="how many of them are .cu files")
+    parser.add_argument("--configure", type=int, action="append", default=[], metavar="UNITS")
+    parser.add_argument("--history", action="store_true")
     parser.add_argument("--heavy", action="store_true")
     parser.add_argument("--cold-only", metavar="FOLDER", type=Path)
+    parser.add_argument("--keep", metavar="FOLDER", help="work there, and leave what is made")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("-j", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
-    if not (options.units or options.heavy or options.cold_only):
-        options.units, options.heavy = [200, 2000], True
+    with_caches = options.units or options.heavy or options.cold_only
+    if not (with_caches or options.configure or options.history):
+        with_caches = options.heavy = options.history = True
+        options.units = options.configure = [200, 2000]
         options.cold_only = Path(__file__).parents[2] / "csrc"
-    if missing := [name for name in ("ccache", "sccache") if not shutil.which(name)]:
-        sys.exit(f"install {' and '.join(missing)} first")
+    caches = [name for name in ("ccache", "sccache", "kache") if shutil.which(name)]
+    if with_caches and not {"ccache", "sccache"} <= set(caches):
+        sys.exit("install ccache and sccache first")
+    for name in caches if with_caches else ():
+        print(timed([name, "--version"], ".", os.environ)[2].decode().splitlines()[0])
 
-    def run(title, files, cases, names=("buildkit", "ninja", "ccache", "sccache"), source=None):
+    def run(title, files, cases, names=("buildkit", "ninja", *caches), source=None):
         print(f"\n{title}, -j {options.j}, median seconds", flush=True)
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = tempfile.mkdtemp(dir=options.keep or scratch)
             tools = [Tool(name, Path(folder), files, options.j, source) for name in names]
             try:
                 cases(tools)
@@ -248,7 +340,14 @@ def main():
     for units in options.units:
         files = tiny_project(units, options.cuda_units)
         title = f"{units} tiny units, {options.cuda_units} of them CUDA"
-        run(title, files, lambda tools, files=files: tiny_cases(tools, files, options.rounds))
+        run(title, files, partial(tiny_cases, files=files, rounds=options.rounds))
+    for units in options.configure:
+        files = tiny_project(units, options.cuda_units)
+        cases = partial(configure_cases, files=files, rounds=options.rounds)
+        run(f"{units} tiny units, beside CMake and Ninja", files, cases, ("buildkit", "ninja"))
+    if options.history:
+        cases = partial(history_cases, rounds=options.rounds)
+        run("300 tiny units, processor time", tiny_project(300, 0), cases, ("buildkit",))
     if options.heavy:
         files = {"heavy.cu": HEAVY, "CMakeLists.txt": HEAD + "add_executable(app heavy.cu)\n"}
         names = ("buildkit", "sccache")

@@ -14,7 +14,7 @@ from buildkit.cli._group import group
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = "adopting comparing cupy daily-loop doctor export git-hook regression-hunt shared-cache"
-PAGES += " remote-compiles"
+PAGES += " remote-compiles cmake-projects"
 
 
 def text_of(page):
@@ -92,3 +92,13 @@ def test_the_launcher_and_run_in_a_cmake_tree(awkward):
     assert fix in block("adopting", "--require-cuda").splitlines()
     awkward.call("sh", "-ec", fix)
     assert awkward.call("build/app").stdout == "2\n"
+
+
+def test_the_four_commands_of_a_cmake_project(awkward):
+    presets = '{"version": 3, "configurePresets": [{"name": "ci"}]}'
+    rules = "install(TARGETS app)\nenable_testing()\nadd_test(NAME runs COMMAND app)\n"
+    listing = (awkward.root / "CMakeLists.txt").read_text()
+    awkward.write({"CMakePresets.json": presets, "CMakeLists.txt": listing + rules})
+    said = awkward.call("sh", "-ec", block("cmake-projects", "--preset")).stdout
+    assert "100% tests passed" in said and "0 hits, 2 misses" in said
+    assert awkward.call("installed/bin/app").stdout == "1\n"
