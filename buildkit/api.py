@@ -7,9 +7,8 @@ import sys
 
 from buildkit.base.errors import StaleBuildError, UsageError
 from buildkit.freshness.records import judge_target
-from buildkit.observe.facts import Snapshot, describe
+from buildkit.observe.facts import describe
 from buildkit.project import option_values, settings
-from buildkit.project.layout import Layout
 from buildkit.store.projects import Project
 
 TYPE_CHECKING = False
@@ -91,29 +90,37 @@ def locate(root: PathLike, target: str) -> Artifact | None:
 def assert_fresh(library: PathLike | ModuleType, root: PathLike | None = None) -> str:
     """Returns the fingerprint of a library, program or extension module that matches its sources.
 
-    Raises StaleBuildError if it does not match, or carries no evidence that it does. `root` is the
-    project root; by default it is found from the library's folder, or else the current one.
+    Raises StaleBuildError if it does not match, or if nothing shows that it does. `root` is the
+    project root; by default it is found from the library, or else from the current folder.
     """
     from buildkit.binary.contents import Binary
     from buildkit.binary.elf import FormatError
-    from buildkit.freshness.stamps import STALE, judge_binary, root_for, state_of
+    from buildkit.freshness.judge import Judge
+    from buildkit.freshness.verdict import FRESH, STALE
 
     given = library if isinstance(library, str | os.PathLike) else library.__file__ or ""
-    path = os.path.abspath(given)
+    path, binary, damage = os.path.realpath(given), None, ""
     try:
         binary = Binary(path)
-    except (OSError, FormatError) as error:
-        cause = error.strerror if isinstance(error, OSError) else str(error)
-        raise StaleBuildError(f"cannot check {path}", cause or "", "build it again") from None
-    project = Project(os.fspath(root) if root is not None else root_for(binary))
-    if not os.path.isdir(project.root):
+    except OSError as error:
+        raise StaleBuildError(
+            f"cannot check {path}", error.strerror or "", "build it again"
+        ) from None
+    except FormatError as error:
+        damage = str(error)  # Or PTX, a wheel or another file that an observed build made.
+    if root is not None and not os.path.isdir(root):
         raise UsageError(f"cannot check {path}", f"{root} is not a folder", "pass the project root")
-    reasons = judge_binary(binary, project, Snapshot(Layout(project.root), project.digests))
-    if not reasons and binary.fingerprint:
-        return binary.fingerprint
-    verb = "does not match" if state_of(reasons) == STALE else "cannot be shown to match"
+    judge = Judge()
+    verdict = judge.file(path, binary, root=None if root is None else os.path.realpath(root))
+    digests = judge.project(verdict.root).digests
+    if verdict.state == FRESH:
+        return (binary and binary.fingerprint) or digests.file(path) or ""
+    if damage and not verdict.step:
+        raise StaleBuildError(f"cannot check {path}", damage, "build it again")
+    verb = "does not match" if verdict.state == STALE else "cannot be shown to match"
+    anew = "build it again with `buildkit build`, or with your own command after `buildkit run --`"
     raise StaleBuildError(
-        f"{path} {verb} the sources in {project.root}",
-        describe(reasons),
-        "build it again with `buildkit build`, or with your own command after `buildkit run --`",
+        f"{path} {verb} the sources in {verdict.root}",
+        describe(verdict.reasons),
+        f"run `{verdict.fix}`" if verdict.fix else anew,
     )

@@ -17,8 +17,9 @@ from buildkit.compile import command as commands
 from buildkit.compile.runner import Runner
 from buildkit.drivers.reporter import default_reporter
 from buildkit.freshness import retention
-from buildkit.project import option_values, settings
+from buildkit.project import option_values
 from buildkit.project.layout import Layout
+from buildkit.project.root import find_root
 from buildkit.project.toolchain import INSTALL_NVCC, Toolchain
 from buildkit.store.locks import IN_USE, locked
 from buildkit.store.projects import Project
@@ -62,7 +63,7 @@ def cubin(source: str, options: list[str], arch: str) -> str:
         raise UsageError(f"cannot compile for {arch}", "a cubin has one architecture", "name one")
     argv = [toolchain.nvcc, "-cubin", f"-arch=sm_{archs[0].partition('-')[0]}", *options]
     argv += ["-ccbin", toolchain.host_compiler] if toolchain.host_compiler else []
-    project = Project(settings.find_root(os.path.dirname(source)))
+    project = Project(find_root(os.path.dirname(source)))
     store = project.store
     store.create()
     # The same folder every time, since -lineinfo and -G tie a result to it.

@@ -14,7 +14,6 @@ START_UP = (
     "buildkit.api",
     "buildkit.compile.launcher",
     "buildkit.compile.execution",
-    "buildkit.observe.cmake_inputs",
     "buildkit.drivers.run.intercepted",
     "buildkit.drivers.run.rust_link",
     "buildkit.workflows.hook.verdict",

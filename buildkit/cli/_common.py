@@ -11,7 +11,8 @@ import click
 
 from buildkit.cli import _completion
 from buildkit.project.option_values import parse_archs, parse_defines
-from buildkit.project.settings import Options, find_cmake_root, profile_for
+from buildkit.project.root import find_root
+from buildkit.project.settings import Options, profile_for
 from buildkit.store.projects import Project
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -58,7 +59,13 @@ def build_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def current_project() -> Project:
-    return Project(find_cmake_root())
+    return Project(find_root(of_cmake=True))
+
+
+def project_with_history() -> Project:
+    """The CMake project around here, unless only `buildkit run` has built anything."""
+    of_cmake, whole = current_project(), Project(find_root())
+    return whole if not any(of_cmake.records()) and any(whole.records()) else of_cmake
 
 
 def echo_json(document: object) -> None:

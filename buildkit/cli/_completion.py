@@ -9,6 +9,7 @@ import click
 from buildkit.base.errors import BuildkitError
 from buildkit.freshness import names
 from buildkit.project import settings
+from buildkit.project.root import find_root
 from buildkit.store.projects import Project
 
 _Completer = Callable[[click.Context, click.Parameter, str], list[str]]
@@ -17,7 +18,7 @@ _Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 def _completer(choices: Callable[[Project], Iterable[str]]) -> _Completer:
     def complete(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
         try:
-            offered = set(choices(Project(settings.find_cmake_root())))
+            offered = set(choices(Project(find_root(of_cmake=True))))
         except (BuildkitError, OSError):
             return []
         return sorted(word for word in offered if word.startswith(typed) and word.isprintable())

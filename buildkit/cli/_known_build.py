@@ -10,6 +10,7 @@ import os
 from buildkit.drivers.outcome import Outcome
 from buildkit.freshness.records import known_build
 from buildkit.project import option_values, settings
+from buildkit.project.root import find_root
 from buildkit.store.projects import Project, Record
 
 
@@ -61,7 +62,7 @@ def answer(arguments: list[str]) -> bool:
     if read is None:
         return False
     (options, jobs), as_json = read, "--json" in arguments
-    project = Project(settings.find_cmake_root())
+    project = Project(find_root(of_cmake=True))
     request = project.request(options)
     record = known_build(project, request)
     if (

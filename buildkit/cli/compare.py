@@ -10,7 +10,7 @@ import click
 
 from buildkit.base.errors import UsageError, printable
 from buildkit.cli import _completion
-from buildkit.cli._common import current_project, echo_json, json_option
+from buildkit.cli._common import echo_json, json_option, project_with_history
 from buildkit.cli._trailing import WithTrailingCommand
 from buildkit.workflows import history, ratios
 from buildkit.workflows.compare import Comparison, Contender
@@ -84,7 +84,7 @@ def command(
         pattern = None if metric is None else re.compile(metric)
     except re.error as error:
         raise UsageError("--metric is no regular expression", str(error), "correct it") from None
-    project = current_project()
+    project = project_with_history()
     contenders = [Contender(name, history.find(project, name)) for name in builds]
 
     def show(text: str) -> None:

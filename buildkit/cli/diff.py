@@ -8,7 +8,7 @@ import click
 
 from buildkit.base.errors import printable
 from buildkit.cli import _completion
-from buildkit.cli._common import current_project, echo_json, json_option
+from buildkit.cli._common import echo_json, json_option, project_with_history
 from buildkit.cli._reporting import wrapped
 from buildkit.freshness.names import LAST
 from buildkit.workflows.diff import difference, side
@@ -93,7 +93,7 @@ def command(a: str, b: str, all_kernels: bool, as_json: bool) -> None:
     Example:
       buildkit diff HEAD~1 last
     """
-    project = current_project()
+    project = project_with_history()
     found = difference(project, side(project, a), side(project, b))
     if as_json:
         echo_json(found)

@@ -10,8 +10,7 @@ from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor import examine, output, repair
 from buildkit.doctor.findings import Report
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import shown
-from buildkit.doctor.text import one_line
+from buildkit.doctor.text import one_line, shown
 from buildkit.project.option_values import parse_archs
 
 

@@ -7,7 +7,7 @@ import click
 
 from buildkit.base.errors import UsageError, printable
 from buildkit.cli import _completion
-from buildkit.cli._common import current_project, echo_json, json_option
+from buildkit.cli._common import echo_json, json_option, project_with_history
 from buildkit.freshness import names
 from buildkit.workflows import history
 
@@ -48,7 +48,7 @@ def command(
     Example:
       buildkit log HEAD~2 --label baseline
     """
-    project = current_project()
+    project = project_with_history()
     if unlabel is not None:
         if unlabel not in names.labels(project):
             raise UsageError(f"cannot remove {unlabel}", "no build has that label", "see the log")
@@ -60,7 +60,7 @@ def command(
     if label is not None:
         names.vet_label(label)
         names.set_label(project, label, records[0].id)
-    commits, labels, last = history.Commits(project), names.labels(project), project.last_record()
+    commits, labels, last = history.Commits(project), names.labels(project), project.latest_record()
     builds = []
     for record in records[:most]:
         commit, modified = commits.of(record)
@@ -82,6 +82,6 @@ def command(
     if as_json:
         echo_json({"builds": builds})
     else:
-        click.echo("\n".join(map(_text, builds)) or "`buildkit build` has built nothing here")
+        click.echo("\n".join(map(_text, builds)) or "buildkit has built nothing here")
     if records[most:]:
         click.echo(f"and {len(records) - most} older; -n shows more", err=True)

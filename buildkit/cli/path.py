@@ -5,7 +5,7 @@ import os
 import click
 
 from buildkit.cli import _completion
-from buildkit.cli._common import current_project, echo_json, json_option
+from buildkit.cli._common import echo_json, json_option, project_with_history
 from buildkit.freshness.pins import current_artifact
 
 
@@ -19,7 +19,7 @@ def command(target: str, as_json: bool) -> None:
     Example:
       "$(buildkit path app)" --benchmark
     """
-    artifact = current_artifact(current_project(), target)
+    artifact = current_artifact(project_with_history(), target)
     path = os.fspath(artifact)
     if as_json:
         echo_json({"target": target, "path": path, "fingerprint": artifact.fingerprint})

@@ -10,12 +10,11 @@ from buildkit.base import documents
 from buildkit.base.errors import printable
 from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor.findings import ERROR
-from buildkit.doctor.model import shown
 from buildkit.doctor.output import finding_text
-from buildkit.doctor.text import one_line
+from buildkit.doctor.text import one_line, shown
 from buildkit.drivers.reporter import Progress, event_from_json
-from buildkit.drivers.run.journal import is_held_back
-from buildkit.workflows.run import Result, Run, is_trial
+from buildkit.drivers.run.launches import is_held_back, is_trial
+from buildkit.workflows.run import Result, Run
 
 
 def _summary(result: Result) -> str:
@@ -34,7 +33,7 @@ def _diagnose(run: Run, status: int) -> list[dict[str, Any]]:
         if is_trial(line) or (status == 0 and not event.succeeded):
             continue
         failures += [] if event.succeeded else [event]
-        if is_held_back(event.kind, event.source, line["tree"]):
+        if is_held_back(event.kind, event.source, line["in_script"]):
             reporter.events.append(event)
             reporter.replayed(event)
     if failures:
@@ -58,7 +57,9 @@ def command(words: tuple[str, ...], require_cuda: bool, as_json: bool) -> int:
     Example:
       buildkit run -- cargo build --release
     """
-    run = Run(list(words), require_cuda)
+    run = Run(
+        list(words), require_cuda, lambda text: click.echo(one_line(f"buildkit: {text}"), err=True)
+    )
     result = run.run(quiet_stdout=as_json)
     diagnostics = _diagnose(run, result.status)
     if result.status == 0:

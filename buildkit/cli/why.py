@@ -6,7 +6,7 @@ import os
 import click
 
 from buildkit.base.errors import UsageError, printable
-from buildkit.cli._common import build_options, current_project, echo_json, json_option
+from buildkit.cli._common import build_options, echo_json, json_option, project_with_history
 from buildkit.cli._reporting import wrapped
 from buildkit.observe.facts import describe
 from buildkit.project.settings import Options
@@ -22,7 +22,7 @@ def _forecast_text(result: Forecast) -> str:
     if result.stored:
         return f"`{result.command}` would run nothing: build {result.stored[:8]} matches"
     if not result.steps:
-        return f"no file that `{result.command}` compiled has changed"
+        return f"no file that `{result.command}` read has changed"
     rows = [_row(step.kind, f"{step.name}: {describe(step.reasons, 4)}") for step in result.steps]
     return "\n".join([f"`{result.command}` would:", *rows])
 
@@ -53,8 +53,8 @@ def command(options: Options, as_json: bool) -> None:
       buildkit why
       buildkit why src/field.cuh
     """
-    project = current_project()
-    last = project.last_record()
+    project = project_with_history()
+    last = project.latest_record()
     files = [
         word
         for word in options.targets

@@ -7,7 +7,7 @@ import os
 from buildkit.base import documents
 from buildkit.compile.command import Command
 from buildkit.project.layout import Layout, is_within
-from buildkit.project.settings import find_root
+from buildkit.project.root import find_root
 
 
 def cmake_tree(folder: str) -> tuple[str, str] | None:

@@ -6,24 +6,11 @@ import functools
 
 from buildkit.base import documents
 from buildkit.binary import elf, notes, objects
+from buildkit.freshness.system_files import by_root
 from buildkit.observe.facts import Facts, named
 from buildkit.observe.observer import Observation
 from buildkit.project.environment import NOT_IN_STAMPS
 from buildkit.project.layout import hide_home, hide_home_in, is_generated
-
-
-def root_of(name: str) -> str:
-    """/usr/include, /usr/local/cuda-13.0 and the like."""
-    parts = hide_home(name).split("/")[:-1]
-    return "/".join(parts[: 4 if parts[1:3] == ["usr", "local"] else 3]) or "/"
-
-
-@functools.lru_cache(maxsize=64)  # Units that include the same headers have the same.
-def by_root(files: frozenset[tuple[str, str]]) -> dict[str, str]:
-    roots: dict[str, dict[str, str]] = {}
-    for name, digest in files:
-        roots.setdefault(root_of(name), {})[hide_home(name)] = digest
-    return {root: documents.digest_value(each) for root, each in roots.items()}
 
 
 @functools.lru_cache(maxsize=64)

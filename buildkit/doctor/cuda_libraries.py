@@ -11,7 +11,8 @@ from buildkit.binary import elf, loader
 from buildkit.binary.dynamic import Dynamic
 from buildkit.binary.linked_code import LinkedCode
 from buildkit.doctor.findings import ERROR, WARNING, Finding
-from buildkit.doctor.model import Item, shown
+from buildkit.doctor.model import Item
+from buildkit.doctor.text import shown
 
 DRIVER = "libcuda.so.1"
 _RUNTIME = re.compile(r"libcudart(?:-\w+)?\.so\.(\d{1,3})(?:\.\d+)*")  # Wheels add a hash.

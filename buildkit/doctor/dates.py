@@ -7,9 +7,11 @@ import os
 from buildkit.binary import notes
 from buildkit.binary.symbols import Symbols
 from buildkit.compile import depfiles
-from buildkit.doctor.model import OBJECT, Item, shown
+from buildkit.doctor.findings import OBJECT
+from buildkit.doctor.model import Item
 from buildkit.doctor.sources import Sources, nearest
 from buildkit.doctor.survey import Survey
+from buildkit.doctor.text import shown
 from buildkit.observe.facts import Reason
 from buildkit.project.foreign_files import modified, text_of
 from buildkit.project.layout import is_within

@@ -24,16 +24,16 @@ from buildkit.doctor.checks import (
     unused_crates,
     unwatched,
 )
-from buildkit.doctor.findings import ERROR, NOTE, WARNING, Library, Report
+from buildkit.doctor.findings import ERROR, FILE, GPU_CODE, NOTE, WARNING, Library, Report
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import Item
-from buildkit.doctor.places import cargo_target, folders, process, python, store, wheel
+from buildkit.doctor.model import Build, Item
+from buildkit.doctor.places import cargo_target, folders, observed, process, python, store, wheel
 from buildkit.doctor.places.origin import PROJECT_MARKS, root_of
-from buildkit.doctor.survey import Survey, project_root
-from buildkit.observe.cmake_inputs import cmake_source
+from buildkit.doctor.survey import Survey
 from buildkit.project.foreign_files import looks_native, names_in
 from buildkit.project.layout import is_within
-from buildkit.project.settings import find_cmake_root
+from buildkit.project.root import cmake_source, find_root
+from buildkit.project.suffixes import DEVICE_CODE
 from buildkit.tools import cargo
 
 _CHECKS = (
@@ -67,22 +67,22 @@ def surveying(gpus: list[str] | None = None) -> Iterator[Survey]:
 def add_folder(survey: Survey, folder: str, also: list[str] | None = None) -> None:
     if target := cargo.target_around(folder):
         before = set(survey.items)
-        cargo_target.add_target(survey, target, project_root(os.getcwd()), also)
+        cargo_target.add_target(survey, target, find_root(os.getcwd()), also)
         survey.hidden |= {p for p in survey.items.keys() - before if not is_within(p, folder)}
         survey.roots += [survey.targets[target].root] * (folder == target)
         return
     if python.is_environment(folder):
-        python.add_environment(survey, folder, project_root(os.getcwd()), everything=True)
+        python.add_environment(survey, folder, find_root(os.getcwd()), everything=True)
         return
     source = cmake_source(folder)
-    root = project_root(source if source and os.path.isdir(source) else folder)
-    if root == folder and not source and is_within(folder, here := project_root(os.getcwd())):
+    root = find_root(source if source and os.path.isdir(source) else folder)
+    if root == folder and not source and is_within(folder, here := find_root(os.getcwd())):
         root = here if PROJECT_MARKS.isdisjoint(names_in(folder)) else root
     survey.roots.append(root if source else folder)
     folders.add_folder(survey, folder, root, also)
     if source and source != folder:
         return
-    store.add_artifacts(survey, find_cmake_root(folder))
+    store.add_artifacts(survey, find_root(folder, of_cmake=True))
     workspace = cargo.workspace_around(folder)
     for target in cargo.targets_of(workspace) if workspace else ():
         if target not in survey.targets:
@@ -90,13 +90,14 @@ def add_folder(survey: Survey, folder: str, also: list[str] | None = None) -> No
     for prefix in python.active_environments():
         if not any(is_within(each.packages, prefix) for each in survey.environments):
             python.add_environment(survey, prefix, root)
+    observed.add_products(survey, folder, root)
 
 
 def add_file(survey: Survey, path: str, also: Sequence[str] = (), near: Sequence[str] = ()) -> None:
     """The file, and for its sake the rest of the build that it lies in."""
     folder, before = os.path.dirname(path), set(survey.items)
     if path.endswith(".whl"):
-        wheel.add_wheel(survey, path, project_root(os.getcwd()), is_named=True)
+        wheel.add_wheel(survey, path, find_root(os.getcwd()), is_named=True)
         return
     root = root_of(path, folder, *(near or [os.getcwd()]))
     if target := cargo.target_around(folder):
@@ -117,6 +118,10 @@ def add_file(survey: Survey, path: str, also: Sequence[str] = (), near: Sequence
     survey.hidden = (survey.hidden | (survey.items.keys() - before)) - {path}
 
 
+def _build_of(path: str) -> Build:
+    return folders.build_around(os.path.dirname(path), find_root(os.path.dirname(path)))
+
+
 def add_places(survey: Survey, paths: Sequence[str], pids: Sequence[int]) -> None:
     files = [os.path.realpath(path) for path in paths if os.path.isfile(path)]
     for path in sorted(paths, key=os.path.isfile) or ([] if pids else ["."]):
@@ -125,8 +130,12 @@ def add_places(survey: Survey, paths: Sequence[str], pids: Sequence[int]) -> Non
             add_folder(survey, real, files)
         elif not os.path.lexists(path):
             raise UsageError(f"cannot check {path}", "there is no such file", "check the path")
+        elif real.endswith(DEVICE_CODE):
+            survey.others[real] = _build_of(real)
         elif real.endswith(".whl") or looks_native(real, whatever_its_name=True):
             add_file(survey, real, files)
+        elif survey.judge.file(real, None).step:
+            survey.others[real] = _build_of(real)
         else:
             fix = "give a program, a library, an object, a wheel or a folder"
             raise UsageError(f"cannot check {path}", "it is not a binary", fix)
@@ -144,6 +153,9 @@ def library_of(judge: Judge, item: Item) -> Library:
 
 def report_on(judge: Judge) -> Report:
     libraries = [library_of(judge, item) for item in judge.listed]
+    for path, verdict in judge.others.items():
+        kind = GPU_CODE if path.endswith(DEVICE_CODE) else FILE
+        libraries.append(Library(path, verdict.state, [], kind, None))
     findings = [finding for module in _CHECKS for finding in module.check(judge)]
     unasked = judge.survey.hidden - {item.path for item in judge.listed}
     findings = [each for each in (*findings, *judge.survey.problems) if each.path not in unasked]

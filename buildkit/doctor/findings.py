@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
+from buildkit.observe import steps
+
 ERROR, WARNING, NOTE = "error", "warning", "note"
+PROGRAM, SHARED, ARCHIVE, OBJECT = "program", "shared library", "archive", "object"
+GPU_CODE, WHEEL, FILE = "GPU code", "wheel", "file"
 
 # Codes are part of the interface: add to them, and never rename one.
 CODES = {
@@ -32,6 +37,14 @@ CODES = {
     "unsupported-compiler": "nvcc does not accept the host compiler",
     "unreadable": "A file was skipped",
 }
+
+
+def kind_of(path: str, observed: str) -> str:
+    """The word for a kind of output that the journal names."""
+    if observed == steps.LINKED:
+        return SHARED if re.search(r"\.so(?:\.[^/]*)?$", path) else PROGRAM
+    words = {steps.ARCHIVE: ARCHIVE, steps.OBJECT: OBJECT, steps.DEVICE_CODE: GPU_CODE}
+    return WHEEL if observed == steps.PACKAGE else words.get(observed, FILE)
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from buildkit.compile.diagnostics.explanations import demangled
 from buildkit.doctor.findings import WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.loads import Load
-from buildkit.doctor.model import Item, shown
-from buildkit.doctor.text import some
+from buildkit.doctor.model import Item
+from buildkit.doctor.text import shown, some
 from buildkit.doctor.unresolved import name_parts
 from buildkit.project.foreign_files import text_of
 from buildkit.project.layout import Layout

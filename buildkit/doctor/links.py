@@ -10,7 +10,8 @@ import os
 from dataclasses import dataclass
 
 from buildkit.binary import loader, same_code
-from buildkit.doctor.model import ARCHIVE, OBJECT, SHARED, Item
+from buildkit.doctor.findings import ARCHIVE, OBJECT, SHARED
+from buildkit.doctor.model import Item
 from buildkit.doctor.sources import nearest
 from buildkit.doctor.survey import Survey
 from buildkit.project.foreign_files import touched

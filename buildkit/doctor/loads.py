@@ -14,9 +14,11 @@ from dataclasses import dataclass
 
 from buildkit.binary.dynamic import Dynamic
 from buildkit.binary.loader import Loaded, Process, Search
+from buildkit.doctor.findings import PROGRAM
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import PROGRAM, Item, shown
+from buildkit.doctor.model import Item
 from buildkit.doctor.places.python import active_environments
+from buildkit.doctor.text import shown
 from buildkit.tools import pip, torch
 
 BY_PACKAGE, BY_PROJECT = "its package", "the project"  # Routes beside the loader's own.

@@ -12,20 +12,16 @@ from functools import cached_property
 
 from buildkit.binary import elf
 from buildkit.binary.contents import Binary
+from buildkit.binary.device_code import holds_device_code
 from buildkit.binary.symbols import Symbols
+from buildkit.doctor.findings import ARCHIVE, OBJECT, PROGRAM, SHARED
+from buildkit.doctor.text import shown
 from buildkit.observe.facts import Reason
 from buildkit.project.foreign_files import modified
 from buildkit.tools import cargo
 from buildkit.tools.plans import Plan, Rule
 
-PROGRAM, SHARED, ARCHIVE, OBJECT = "program", "shared library", "archive", "object"
 _MACHINES = {"x86_64": 62, "aarch64": 183}
-
-
-def shown(path: str) -> str:
-    """`path` from the current folder, if it lies below it."""
-    here = os.getcwd()
-    return "." if path == here else path.removeprefix(here.rstrip("/") + "/")
 
 
 def shell(*words: str) -> str:
@@ -107,14 +103,7 @@ class Item:
 
     @cached_property
     def has_cuda(self) -> bool:
-        if self.binary.archs or any(unit.source.endswith(".cu") for unit in self.binary.units):
-            return True
-        # Kernels that are embedded as data, for the driver API: PTX, a fatbin or a cubin.
-        marks = (b"\n.target sm_", b"\x50\xed\x55\xba\x01\x00\x10\x00", b"\0.nv.info\0")
-        image = self.binary.objects[0] if self.is_linked else None
-        if image is None or "cudaLaunchKernel" in self.symbols[0].defined:
-            return False  # The runtime itself holds such marks.
-        return any(image.data.find(mark) >= 0 for mark in marks)
+        return holds_device_code(self.binary)
 
     @cached_property
     def content(self) -> object:

@@ -9,8 +9,7 @@ from urllib.parse import quote
 from buildkit import __version__
 from buildkit.base.errors import printable
 from buildkit.doctor.findings import CODES, ERROR, NOTE, WARNING, Finding, Report
-from buildkit.doctor.model import shown
-from buildkit.doctor.text import one_line, some
+from buildkit.doctor.text import one_line, shown, some
 
 _MOST_EVIDENCE, _MOST_ALIKE = 8, 5
 

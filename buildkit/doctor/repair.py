@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
-from buildkit.freshness.stamps import STALE
+from buildkit.freshness.verdict import STALE
 from buildkit.project.layout import is_within
+from buildkit.project.suffixes import DEVICE_CODE
 from buildkit.tools import cargo
 
 
@@ -45,7 +46,7 @@ def _remade(judge: Judge, item: Item) -> list[str]:
         paths = [item.path, unit.trigger, *edited]
         return [path for path in paths if _is_inside(path, unit.target.folder)] + embedded
     rule, build = item.rule, item.build
-    is_output = bool(rule and rule.recipe) or judge.survey.step_of(item) is not None
+    is_output = bool(rule and rule.recipe) or bool(judge.survey.step_of(item.path, build.root))
     is_safe = _is_inside(item.path, build.folder) and item.verdict is None
     committed = judge.survey.sources(build.root).is_committed(item.path)
     return [item.path] if is_output and is_safe and not committed else []
@@ -64,4 +65,9 @@ def removals(judge: Judge) -> list[Removal]:
             found.update(dict.fromkeys(_of_script(item.script), "in no program"))
         elif item.in_use and judge.state(item) == STALE:
             found.update(dict.fromkeys(_remade(judge, item), "stale"))
+    for path, verdict in judge.others.items():
+        is_made = verdict.step and judge.survey.step_of(path, verdict.root)
+        is_own = is_made and not judge.survey.sources(verdict.root).is_committed(path)
+        if verdict.state == STALE and is_own and path.endswith(DEVICE_CODE):
+            found[path] = "stale"
     return [Removal(path, reason) for path, reason in found.items()]

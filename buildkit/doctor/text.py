@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+import os
+
 from buildkit.base.errors import printable
+
+
+def shown(path: str) -> str:
+    """`path` from the current folder, if it lies below it."""
+    here = os.getcwd()
+    return "." if path == here else path.removeprefix(here.rstrip("/") + "/")
 
 
 def one_line(text: str) -> str:

@@ -11,11 +11,10 @@ from buildkit.binary import elf
 from buildkit.binary.dynamic import Dynamic, DynamicSymbol
 from buildkit.binary.loader import Loaded
 from buildkit.compile.diagnostics.explanations import demangled
-from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
+from buildkit.doctor.findings import ERROR, NOTE, PROGRAM, WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.loads import Load, is_system
-from buildkit.doctor.model import PROGRAM, shown
-from buildkit.doctor.text import some
+from buildkit.doctor.text import shown, some
 from buildkit.tools import pip, torch
 
 _OF_PYTHON = re.compile(r"_?Py[A-Z_]")

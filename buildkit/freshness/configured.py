@@ -15,6 +15,11 @@ from buildkit.observe.facts import Facts, merge
 from buildkit.project.layout import STATE, TREES
 
 _MOST_HELD = 32
+# What a link's note says in place of the files that chose its flags and sources.
+ELSEWHERE = {"blind:its CMake files are in the record of its build, which this store lacks": ""}
+OBSERVED_APART = {"blind:`buildkit run` made it, but this store has no record of that here": ""}
+NOT_OBSERVED = {"blind:the launcher saw its compilers, but not the build that ran them": ""}
+BY_HAND = {"kind:.": "folder"}  # One typed command compiled and linked it: nothing else chose.
 
 
 def note(tree: str, cmake: Facts, binaries: dict[str, Facts]) -> None:

@@ -55,6 +55,18 @@ def pinned(project: Project, name: str, target: str) -> Artifact:
     return Artifact(target, artifacts.file_to_run(project.store, manifest), fingerprint)
 
 
+def _of_run(project: Project, record: Record, target: str) -> Artifact:
+    from buildkit.binary.contents import read_if_binary
+    from buildkit.freshness.judge import Judge
+
+    artifact = record.artifact(record.manifest(target) or {})
+    path = os.fspath(artifact)
+    if reasons := Judge().file(path, read_if_binary(path), root=project.root).reasons:
+        subject = f"the build of {target} does not match the sources"
+        raise StaleBuildError(subject, describe(reasons), f"run `{record.command}`")
+    return artifact
+
+
 def current_artifact(project: Project, target: str) -> Artifact:
     """The build that BUILDKIT_PIN names, or else one that matches the sources."""
     if pin := os.environ.get("BUILDKIT_PIN"):
@@ -68,6 +80,8 @@ def current_artifact(project: Project, target: str) -> Artifact:
                 describe(verdict.reasons),
                 f"run `{verdict.options.command()}`",
             )
+    elif record := next((r for r in project.records() if r.command and r.manifest(target)), None):
+        artifact = _of_run(project, record, target)
     else:
         raise BuildkitError(
             f"there is no build of {target}",

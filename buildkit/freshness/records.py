@@ -100,16 +100,18 @@ def _differs_too(now: Snapshot, record: Record, reasons: list[Reason]) -> bool:
     return not now.holds({fact: record.sources[fact] for fact in about if fact in record.sources})
 
 
-def judge_fingerprint(project: Project, now: Snapshot, fingerprint: str) -> list[Reason] | None:
-    """How the sources differ from those of a binary. None if no stored build made it."""
+def judge_fingerprint(
+    project: Project, now: Snapshot, fingerprint: str
+) -> tuple[Record, Document, list[Reason]] | None:
+    """A build that made a binary, and how the sources differ from its. None if there is none."""
     latest = None
-    ours = (r for r in project.records_with(fingerprint) if "command" not in r.document["request"])
+    ours = (record for record in project.records_with(fingerprint) if not record.command)
     for record in islice(ours, _LOOKED_INTO):
-        if not (latest and _differs_too(now, record, latest)):
+        if not (latest and _differs_too(now, record, latest[2])):
             for manifest in (m for m in record.manifests if m["fingerprint"] == fingerprint):
                 if not (reasons := source_reasons(now, record, manifest)):
-                    return []
-                latest = latest or reasons
+                    return record, manifest, []
+                latest = latest or (record, manifest, reasons)
     return latest
 
 

@@ -58,12 +58,18 @@ class Seen:
         """The command line that does the same again."""
         if not self.is_build:
             return str(self.document["command"])
-        request, last = self.document["request"], self.project.last_options()
-        asked = self.project.request(last) if last else None
-        if asked and (asked.description, asked.targets) == (request, self.targets):
-            return asked.options.command()
-        spelled = Options(self.targets, request["profile"], request["archs"], request["defines"])
-        return spelled.command()
+        return command_of(self.project, self.document)
+
+
+def command_of(project: Project, record: Document) -> str:
+    """The command line that makes a recorded build again."""
+    request, targets, last = record["request"], record["targets"], project.last_options()
+    if "command" in request:
+        return str(request["command"])
+    asked = project.request(last) if last else None
+    if asked and (asked.description, asked.targets) == (request, targets):
+        return asked.options.command()
+    return Options(targets, request["profile"], request["archs"], request["defines"]).command()
 
 
 def step_label(step: Mapping[str, object]) -> str:

@@ -1,102 +1,92 @@
-"""Compares a binary's own stamps with the tree. No store is needed."""
+"""Compares a binary's own stamps with the tree, for when the store has nothing on it.
+
+Stamps list what compilers read. That can show a binary to be stale, but not what chose its flags
+and sources. So they suffice only for one that was compiled by hand, through the launcher.
+"""
 
 from __future__ import annotations
 
 import os
 
-from buildkit.binary.contents import Binary, read_if_binary
-from buildkit.freshness import configured
-from buildkit.freshness.records import source_reasons
+from buildkit.binary.contents import Binary
+from buildkit.binary.notes import Stamp
+from buildkit.freshness import configured, system_files
+from buildkit.freshness.verdict import UNKNOWN
 from buildkit.observe.facts import Reason, Snapshot
 from buildkit.project.layout import is_in_project, tidy
-from buildkit.project.settings import find_cmake_root, find_root
+from buildkit.project.root import with_parents
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from buildkit.binary.notes import Stamp
-    from buildkit.store.projects import Project
-
-FRESH, STALE, UNKNOWN = "fresh", "stale", "unknown"
-
-
-def state_of(reasons: list[Reason]) -> str:
-    if any(reason.kind != "unknown" for reason in reasons):
-        return STALE
-    return UNKNOWN if reasons else FRESH
+_BUILD_FILES = (
+    *("CMakeLists.txt", "GNUmakefile", "Makefile", "makefile", "build.ninja", "meson.build"),
+    *("Cargo.toml", "setup.py", "pyproject.toml", "SConstruct", "build.sh"),
+)
+_PLAIN_FACTS = ("file:", "kind:", "absent:", "list:", "link:", "blind:")
 
 
-def _unknown(subject: str, text: str) -> Reason:
-    return Reason("unknown", subject, text)
+def unknown(subject: str, text: str) -> Reason:
+    return Reason(UNKNOWN, subject, text)
 
 
-def root_for(binary: Binary) -> str:
-    """The project root around the binary, or around the current folder, that has its sources."""
-    candidates = [find_root(os.path.dirname(binary.path)), find_cmake_root()]
+def sources_found(binary: Binary, root: str) -> int:
     names = [stamp.source for stamp in binary.units if is_in_project(stamp.source)]
-    return max(candidates, key=lambda root: sum(os.path.exists(f"{root}/{n}") for n in names))
+    return sum(os.path.exists(f"{root}/{name}") for name in names[:200])
 
 
-def stamp_reasons(stamp: Stamp, now: Snapshot) -> list[Reason]:
-    """Generated files are compared only if the snapshot's layout has a work tree."""
+def unit_reasons(stamp: Stamp, now: Snapshot) -> list[Reason]:
+    """How the project's files and the tools differ from those that one stamp lists."""
     facts = {f"file:{name}": digest for name, digest in stamp.files.items()}
     facts.update((f"absent:{folder}", names) for folder, names in stamp.absent.items())
     for name, to in stamp.links.items():
         facts[f"link:{name}"] = (
             tidy(now.resolve(os.path.expanduser("~")) + to[1:]) if to[:2] == "~/" else to
         )
-    reasons = [_unknown(stamp.source, why) for why in stamp.unknown]
-    if now.layout.tree:
-        facts.update((f"file:{name}", digest) for name, digest in stamp.generated.items())
-    else:
-        reasons += [_unknown(n, f"it was made from {n}, a generated file") for n in stamp.generated]
-    return [*now.reasons(facts), *reasons]
+    reasons = [
+        # An object or archive that was cleaned away since the link says nothing about the sources.
+        unknown(each.subject, each.text)
+        if each.kind == "removed" and each.subject.endswith((".o", ".a", ".so"))
+        else each
+        for each in now.reasons(facts)
+    ]
+    for name, digest in stamp.tools.items():
+        if (now.digests.file(now.layout.path(name)) or digest) != digest:
+            reasons.append(Reason("program", name, f"the tool {name} changed"))
+    return reasons + [unknown(stamp.source, why) for why in stamp.unknown]
 
 
-def binary_reasons(binary: Binary, now: Snapshot, depth: int = 0) -> list[Reason]:
-    """Everything that the binary's notes show, or fail to show, about the sources."""
+def binary_reasons(binary: Binary, now: Snapshot) -> list[Reason]:
+    """All that its notes show, or fail to show. What it was linked from is not opened."""
+    root, link = now.layout.root, binary.link_stamp
     if not binary.all_stamps:
-        return [_unknown(binary.path, "it has no buildkit stamps")]
-    reasons = [reason for stamp in binary.all_stamps for reason in stamp_reasons(stamp, now)]
-    reasons += [_unknown(name, f"its member {name} has no stamp") for name in binary.unstamped]
-    link = binary.link_stamp
+        return [unknown(binary.path, "it has no buildkit stamps")]
+    sources = [unit.source for unit in binary.units if is_in_project(unit.source)]
+    if sources and not sources_found(binary, root):
+        return [unknown(binary.path, f"its sources, such as {sources[0]}, are not in {root}")]
+    reasons = [reason for stamp in binary.all_stamps for reason in unit_reasons(stamp, now)]
+    alike = {(*s.system.items(), *s.system_files.items()): s for s in binary.all_stamps}
+    reasons += [each for stamp in alike.values() for each in system_files.by_stamp(now, stamp)]
+    generated = (name for stamp in binary.all_stamps for name in stamp.generated)
+    reasons += [unknown(name, f"it was made from {name}, a generated file") for name in generated]
+    reasons += [unknown(name, f"its member {name} has no stamp") for name in binary.unstamped]
     if binary.kind == "linked" and link is None:
-        reasons.append(_unknown(binary.path, "buildkit did not see it linked"))
-    for name, fingerprint in link.libraries.items() if link else ():
-        folder = os.path.dirname(os.path.realpath(binary.path))
-        library = read_if_binary(os.path.join(folder, os.path.basename(name)))
-        if library and library.fingerprint == fingerprint and depth < 32:
-            reasons += binary_reasons(library, now, depth + 1)
-        else:
-            reasons.append(_unknown(name, f"the {name} that it was linked with is not beside it"))
-    return reasons
+        return [*reasons, unknown(binary.path, "buildkit did not see it linked")]
+    return reasons + _build_file_reasons(binary, sources, now)
 
 
-def judge_binary(binary: Binary, project: Project, now: Snapshot) -> list[Reason]:
-    """As `binary_reasons`, with the store's records as further evidence if it has any.
-
-    A record adds what stamps cannot hold: the inputs of configure and of code generation.
-    """
-    reasons = binary_reasons(binary, now)
-    fingerprint = binary.fingerprint
-    if state_of(reasons) == STALE or fingerprint is None:
+def _build_file_reasons(binary: Binary, sources: list[str], now: Snapshot) -> list[Reason]:
+    root, link = now.layout.root, binary.link_stamp
+    noted = configured.noted(root, binary.fingerprint or "") if link and link.configure else None
+    facts = noted or (link.configure if link else {})
+    # These may come from a stranger, so none may start a program. Released notes also hold globs.
+    plain = {fact: value for fact, value in facts.items() if fact.startswith(_PLAIN_FACTS)}
+    reasons = list(now.reasons(plain))
+    if reasons or facts == configured.BY_HAND or (noted and plain == noted):
         return reasons
-    latest = None
-    for record in project.records():
-        for manifest in record.manifests:
-            if manifest["fingerprint"] == fingerprint:
-                found = source_reasons(now, record, manifest)
-                if not found:
-                    return []
-                latest = latest or found
-    return latest or [*reasons, *_configure_reasons(binary, fingerprint, project, now)]
-
-
-def _configure_reasons(
-    binary: Binary, fingerprint: str, project: Project, now: Snapshot
-) -> list[Reason]:
-    if not binary.link_stamp or not binary.link_stamp.configure:
-        return []
-    from buildkit.observe import cmake_inputs
-
-    facts = configured.noted(project.root, fingerprint) or binary.link_stamp.configure
-    return cmake_inputs.reasons(facts, now)
+    folders = {folder for name in sources for folder in with_parents("/" + os.path.dirname(name))}
+    paths = (
+        f"{root}{folder}/{leaf}" for folder in sorted({"/", *folders}) for leaf in _BUILD_FILES
+    )
+    build_file = next((os.path.basename(path) for path in paths if os.path.exists(path)), None)
+    if facts or build_file:
+        chooser = build_file or "its build"
+        return [unknown(binary.path, f"nothing here saw how {chooser} chose its flags and sources")]
+    return []

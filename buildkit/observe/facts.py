@@ -6,6 +6,8 @@ A fact is "kind:subject" with a value. A step that is run while all its facts ho
     kind:NAME     "file" or "folder"          list:FOLDER    digest of the names in it
     link:NAME     name of what it leads to    which:PROGRAM  digest of what PATH finds, or ""
     env:VARIABLE  digest of the value, or ""  host:WHAT      cpu, gpu, python, folder, environment
+    shape:NAME    "empty", "runs", both or "" answer:COMMAND digest of what git prints for it
+    match:FOLDER//PATTERNS  the names in it, joined by "/"; only those that match may not change
     blind:WHY     never holds: the step did something that cannot be observed
 """
 
@@ -20,7 +22,7 @@ from buildkit.project.layout import BUILD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Container, Iterable, Iterator, Mapping
 
     from buildkit.base.digests import Digests
     from buildkit.project.layout import Layout
@@ -147,6 +149,7 @@ class Snapshot:
     ) -> None:
         self.layout, self.digests = layout, digests
         self.environment = os.environ if environment is None else environment
+        self.built: Container[str] = ()  # Paths that builds made, which no listing counts.
         self._held: set[tuple[str, str]] = set()
         self._listings: dict[str, frozenset[str]] = {}
         self._real_folders: dict[str, str] = {}
@@ -164,9 +167,18 @@ class Snapshot:
             return (self.digests.file(program) or "") if program else ""
         if kind == "host":
             if subject == "folder":
-                return documents.digest_value([self.layout.root, self.layout.tree])
+                return documents.digest_value(self.layout.folders)
             return host.describe(subject, self.environment)
+        if kind == "answer":
+            from buildkit.observe import answers
+
+            return answers.ask(subject, self.layout.root, self.environment)
+        if kind == "match":
+            return "/".join(sorted(self.names_in(self.layout.path(subject.partition("//")[0]))))
         path = self.layout.path(subject)
+        if kind == "shape":
+            is_empty = _exists(path) and not os.path.getsize(path)
+            return " ".join(["empty"] * is_empty + ["runs"] * os.access(path, os.X_OK))
         if kind == "kind":
             return "folder" if _exists(path + "/") else "file" if _exists(path) else ""
         if kind == "link":
@@ -213,6 +225,8 @@ class Snapshot:
             return [Reason("added", name) for name in self._present(fact[7:], expected.split("/"))]
         if fact.startswith("blind:"):
             return [Reason("unknown", fact[6:], fact[6:])]
+        if fact.startswith("match:"):
+            return self._other_matches(fact[6:], expected)
         value = self.value(fact)
         if value == expected:
             return []
@@ -223,9 +237,32 @@ class Snapshot:
             return [Reason("program", subject, f"PATH leads to another {subject}")]
         if kind == "host":
             return [Reason("host", subject, _HOST_TEXTS.get(subject))]
+        if kind == "answer":
+            asked = " ".join(subject.split("\n")[1:])
+            return [Reason("changed", asked, f"`{asked}` gives another answer")]
         if kind == "list":
             return [Reason("changed", subject, f"files were added to or removed from {subject}/")]
         return [Reason("changed" if value else "removed", subject)]
+
+    def names_in(self, path: str) -> set[str]:
+        """Those in a folder that no build made."""
+        names = (self.digests.listing(path) or frozenset()) - _NEVER_LISTED
+        return {name for name in names if f"{path}/{name}" not in self.built}
+
+    def _other_matches(self, subject: str, expected: str) -> list[Reason]:
+        folder, _, patterns = subject.partition("//")
+        path = self.layout.path(folder)
+        before, now = set(filter(None, expected.split("/"))), self.names_in(path)
+        if before == now:
+            return []
+        from buildkit.observe.listings import matters
+
+        prefix = "" if folder == "." else folder + "/"
+        return [
+            Reason("added" if name in now else "removed", prefix + name)
+            for name in sorted(before ^ now)
+            if f"{path}/{name}" not in self.built and matters(path, name, patterns.split("/"), now)
+        ]
 
     def _present(self, folder: str, names: list[str]) -> list[str]:
         path = self.layout.path(folder)

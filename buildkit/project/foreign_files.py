@@ -8,12 +8,9 @@ import re
 from collections.abc import Container, Iterator
 
 from buildkit.binary import ar, elf
-from buildkit.project.suffixes import C_FAMILY
 
 _BINARY_NAME = re.compile(r".\.(?:a|o|rlib|so(?:\.\d+)*)$")
 _LARGEST_TEXT = 256 << 20
-_READS_FILES = re.compile(r"\$[({](?:shell|file|cat|<)|!=|`cat|\bopen\(|\bread|^\s*(?:source|\.) ")
-_LISTS_FOLDERS = re.compile(r"\*\.\w|glob|wildcard|\b(?:find|ls) |read_dir|[Ww]alk|listdir|iterdir")
 
 
 def names_in(folder: str) -> list[str]:
@@ -33,20 +30,6 @@ def text_of(path: str) -> str:
     if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return data.decode("utf-16", "replace").replace("\r\n", "\n")
     return os.fsdecode(data.removeprefix(codecs.BOM_UTF8)).replace("\r\n", "\n").replace("\0", "")
-
-
-def finds_own_sources(path: str) -> bool:
-    """Whether a makefile or a script, in any language, seems to list a folder."""
-    return bool(_LISTS_FOLDERS.search(text_of(path)))
-
-
-def files_read_by(path: str, folder: str) -> list[str]:
-    """The files in `folder` that a makefile or a script names on a line that seems to read one."""
-    lines = filter(_READS_FILES.search, text_of(path).splitlines())
-    names = {word for line in lines for word in re.findall(r"\w[\w./-]*", line)}
-    paths = (f"{folder}/{name}" for name in names if ".." not in name)
-    files = (p for p in paths if os.path.isfile(p) and not p.endswith(C_FAMILY))
-    return sorted(each for each in files if not looks_native(each))
 
 
 def files_under(path: str, skipped: Container[str] = ("target",)) -> Iterator[str]:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
-
 from buildkit.base import documents
 from buildkit.base.errors import UsageError, suggestion
-from buildkit.project.layout import is_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,28 +38,6 @@ def settings_file(folder: str) -> tuple[str, str] | None:
         if text is None or "tool.buildkit" not in text:
             return None
     return path, text
-
-
-def find_root(start: str | None = None) -> str:
-    """The nearest folder with our settings, else git's top level, else `start`."""
-    folder = start = os.path.realpath(start or os.getcwd())
-    while True:
-        if settings_file(folder) or os.path.exists(f"{folder}/.git"):
-            return folder
-        if folder == "/":
-            return start
-        folder = os.path.dirname(folder)
-
-
-def find_cmake_root(start: str | None = None) -> str:
-    """As `find_root`, but in a repository that is no CMake project, the project around `start`."""
-    folder = os.path.realpath(start or os.getcwd())
-    root = found = find_root(folder)
-    if not settings_file(root) and not os.path.exists(f"{root}/CMakeLists.txt"):
-        while folder != root and is_within(folder, root):
-            found = folder if os.path.exists(f"{folder}/CMakeLists.txt") else found
-            folder = os.path.dirname(folder)
-    return found
 
 
 def is_installed(root: str) -> bool:

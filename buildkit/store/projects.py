@@ -84,6 +84,11 @@ class Record:
         self.system: Facts = document["system"]
         self.manifests: list[Document] = document["artifacts"]
 
+    @property
+    def command(self) -> str:
+        """The user's command line, for a build under `buildkit run`."""
+        return str(self.document["request"].get("command", ""))
+
     def manifest(self, target: str) -> Document | None:
         return next((m for m in self.manifests if m["target"] == target), None)
 
@@ -139,9 +144,10 @@ class Project:
         document = self.store.read_document(path, VERSION)
         return Record(self.store, path, document) if document else None
 
-    def add_record(self, request: settings.Request, document: Document) -> Record:
+    def add_record(self, line: str, document: Document) -> Record:
+        """`line` names one way of building: a request's key, or a command under `buildkit run`."""
         document = {**document, "version": VERSION}
-        path = self.store.add_document(f"{self.folder}/builds/{request.key}", document)
+        path = self.store.add_document(f"{self.folder}/builds/{line}", document)
         self._index(record := Record(self.store, path, document))
         return record
 
@@ -183,6 +189,11 @@ class Project:
     def last_record(self) -> Record | None:
         name = self._last().get("record")
         return self.read_record(f"{self.folder}/{name}") if name else None
+
+    def latest_record(self) -> Record | None:
+        """The last build of any driver."""
+        newest = next(self.records(), None)
+        return newest if newest and newest.command else self.last_record()
 
     def set_last(self, request: settings.Request, record: Record) -> None:
         mark_used(record.path)

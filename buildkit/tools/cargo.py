@@ -15,12 +15,9 @@ from contextlib import suppress
 from functools import cached_property
 
 from buildkit.base import documents
-from buildkit.base.digests import Digests
 from buildkit.compile import depfiles
-from buildkit.observe.cmake_inputs import Tree, cmake_source
-from buildkit.observe.facts import Snapshot
-from buildkit.project.foreign_files import files_read_by, files_under, names_in, text_of, touched
-from buildkit.project.layout import Layout, is_within
+from buildkit.project.foreign_files import files_under, names_in, text_of, touched
+from buildkit.project.layout import is_within
 from buildkit.project.suffixes import C_FAMILY, DEVICE_CODE
 
 CONFIG = ".cargo/config.toml"
@@ -135,11 +132,6 @@ class Unit:
         return 0
 
     @property
-    def ended(self) -> int:
-        """Of a script's run."""
-        return touched(f"{self.home}/stderr")
-
-    @property
     def trigger(self) -> str:
         """The file whose age or absence makes cargo do this unit again, and all that needs it."""
         return f"{self.home}/output" if self.is_script_run else f"{self.notes}/dep-{self.name}"
@@ -206,23 +198,12 @@ class Unit:
     def embeds_device_code(self) -> bool:
         return self.is_script_run and any(path.endswith(DEVICE_CODE) for path in self.products)
 
-    @property
-    def _unwatched(self) -> list[str]:
-        """What a script reads unwatched: files that it names, cargo's settings, CMake's files."""
-        now, tree = Snapshot(Layout(self.target.root), Digests()), f"{self.out}/build"
-        files = Tree(tree, now).files if cmake_source(tree) else []
-        files = [
-            *files,
-            *(p for s in self.sources for p in files_read_by(s, self.package_folder or "")),
-        ]
-        return [*files, *filter(os.path.isfile, [f"{self.target.root}/{CONFIG}"])]
-
     @cached_property
     def own_inputs(self) -> list[str]:
         """The files that decide this unit and that no compiler of ours reads."""
         if self.is_downloaded:
             return []
-        watched = [*self.watched_files, *self._unwatched] if self.is_script_run else []
+        watched = self.watched_files if self.is_script_run else []
         files = [*self.sources, *(p for p in watched if not p.endswith((*C_FAMILY, ".md")))]
         return [path for path in files if not is_within(path, self.target.folder)]
 

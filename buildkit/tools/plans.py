@@ -14,8 +14,8 @@ from functools import cached_property
 from buildkit.base import documents
 from buildkit.base.errors import BuildkitError
 from buildkit.compile import depfiles
-from buildkit.observe.cmake_inputs import cmake_source
 from buildkit.project.foreign_files import text_of
+from buildkit.project.root import cmake_source
 from buildkit.tools import makefile, ninja_graph
 from buildkit.tools.makefile import OPAQUE, Makefile
 
@@ -30,12 +30,6 @@ class Rule:
     @property
     def is_readable(self) -> bool:
         return bool(self.recipe) and not any(OPAQUE in word for word in self.recipe)
-
-    @property
-    def names_its_sources(self) -> bool:
-        """Whether no shell can add to them."""
-        is_plain = not re.search(r"[*?`\x02]|\.sh\b|make\b", " ".join(self.recipe))
-        return self.is_readable and self.is_exact and is_plain
 
 
 def link_inputs(words: list[str], folder: str) -> list[str]:
@@ -119,11 +113,6 @@ class Plan:
         """The hand-written files that the rules come from."""
         is_plain = self.source is None and self.rules
         return [path for path in self._files if is_plain and not path.endswith(".d")]
-
-    @property
-    def trigger(self) -> str:
-        """The generated file whose age makes a build configure again."""
-        return self._path("build.ninja" if self.is_ninja else "CMakeFiles/cmake.check_cache")
 
     def _ninja_rules(self) -> dict[str, Rule]:
         reader = ninja_graph.Reader(self.folder)

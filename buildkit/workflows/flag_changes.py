@@ -12,6 +12,7 @@ def request_changes(old: Document, new: Document) -> list[str]:
     def flat(request: Document) -> dict[str, str]:
         values = {name.replace("_", " "): request[name] for name in ("profile", "build_type")}
         values |= {"source": request["source"], "--arch": ",".join(request["archs"]) or None}
+        values["command"] = request.get("command")
         values |= {f"-D {name}": value for name, value in request["defines"].items()}
         return {name: value for name, value in values.items() if value is not None}
 

@@ -1,23 +1,20 @@
-"""What `buildkit run` has seen compiled, for `check`, `why` and the hook."""
+"""What `buildkit run` has seen built, for `check`, `why` and `watch`."""
 
 from __future__ import annotations
 
 import os
-import shlex
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from buildkit.base.errors import UsageError
 from buildkit.compile import command as commands
-from buildkit.drivers.run.journal import Journal
-from buildkit.freshness import seen
-from buildkit.observe import cmake_inputs
-from buildkit.observe.facts import Facts, Reason, Snapshot, merge, named
-from buildkit.project.foreign_files import finds_own_sources
-from buildkit.project.layout import Layout, is_in_project
-from buildkit.project.settings import Request
+from buildkit.freshness.evidence import Evidence
+from buildkit.observe.facts import Facts, Reason
+from buildkit.observe.steps import COMPILE, Command
+from buildkit.project.layout import Layout
+from buildkit.project.settings import Options, Request
+from buildkit.store.journal import Journal
 from buildkit.store.projects import Project
-
-BUILD_FILES = "the build's rules"  # The label of the step that reads makefiles and scripts.
 
 
 @dataclass
@@ -33,36 +30,46 @@ def is_foreign(project: Project, request: Request) -> bool:
     return not os.path.isfile(os.path.join(project.root, request.source, "CMakeLists.txt"))
 
 
+class LastRun(NamedTuple):
+    journal: Journal
+    id: str
+    command: Command
+
+
+def last_run(project: Project, options: Options) -> LastRun | None:
+    """The command under `buildkit run` that is the way to build here, if CMake's is not."""
+    latest, last = project.latest_record(), project.last_options() or Options()
+    is_plain = options.command() in ("buildkit build", last.command())
+    key = latest.document["request"].get("key") if latest and is_plain else None
+    if not key and not is_foreign(project, project.request(options)):
+        return None
+    runs = (journal := Journal(project)).commands
+    newest = max(runs, key=lambda each: (runs[each]["key"] == key, runs[each]["time"]), default="")
+    return LastRun(journal, newest, runs[newest]) if newest else None
+
+
+def nothing_known(project: Project) -> UsageError:
+    return UsageError(
+        f"the units of {project.root} are not known",
+        "it has no CMakeLists.txt, and `buildkit run` has compiled nothing here",
+        "build it once, as in `buildkit run -- cargo build`",
+    )
+
+
 def foreign_units(project: Project) -> list[ForeignUnit]:
     """The environment is not compared: the build tool gave each step one of its own."""
-    found = []
-    for step in Journal(project).steps.values():
-        usable = step["source"] and os.path.isdir(step["cwd"])
-        command = commands.parse(step["command"], step["cwd"]) if usable else None
+    found, evidence = [], Evidence(journal := Journal(project))
+    live = (each["step"] for each in journal.files.values() if not each.get("is_left_over"))
+    for each in journal.behind(list(live)):
+        step = journal.steps[each]
+        usable = step["kind"] == COMPILE and os.path.isdir(step["cwd"])
+        command = commands.parse(step["argv"], step["cwd"]) if usable else None
         if command and command.sources:
-            layout = Layout(step["root"], step["tree"])
-            reasons = list(Snapshot(layout, project.digests).reasons(step["sources"]))
-            found.append(ForeignUnit(step["source"], command, layout, step["sources"], reasons))
+            layout, reasons = (
+                Layout(project.root, step["tree"] or None),
+                evidence.broken.get(each, []),
+            )
+            found.append(ForeignUnit(step["label"], command, layout, step["sources"], reasons))
     if not found:
-        raise UsageError(
-            f"the units of {project.root} are not known",
-            "it has no CMakeLists.txt, and `buildkit run` has compiled nothing here",
-            "build it once, as in `buildkit run -- cargo build`",
-        )
+        raise nothing_known(project)
     return found
-
-
-def remember(project: Project, journal: Journal, left_stale: set[str], words: list[str]) -> None:
-    """Tells the hook what a build has read, its own files and the folders that it lists too."""
-    now = Snapshot(Layout(project.root), project.digests)
-    steps = [step for path, step in journal.steps.items() if path not in left_stale]
-    read = {step["source"]: step["sources"] for step in steps if step["source"]}
-    cmake = merge(facts for facts in journal.trees.values() if not cmake_inputs.reasons(facts, now))
-    files = {pair for step in steps for pair in step["build_files"].items()}
-    names = {now.layout.name(p): digest for p, digest in files if digest == now.digests.file(p)}
-    own = {f"file:{name}": d for name, d in (names | named(cmake, "file")).items() if d}
-    if any(finds_own_sources(path) for path, _ in files) or any(map(cmake_inputs.is_glob, cmake)):
-        folders = {os.path.dirname(name) or "." for name in read if is_in_project(name)}
-        own.update((f"list:{folder}", now.value(f"list:{folder}")) for folder in folders)
-    command = shlex.join(["buildkit", "run", "--", *words])
-    seen.remember(project, {**read, BUILD_FILES: own}, command)

@@ -9,10 +9,12 @@ from buildkit.base.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
+
+_OF_HOOK = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
-def _run(argv: list[str], given: bytes) -> tuple[int, bytes, bytes]:
+def _run(argv: list[str], given: bytes, environment: Mapping[str, str]) -> tuple[int, bytes, bytes]:
     """Importing subprocess would take a third of the hook's time."""
     with (
         documents.nameless_file() as stdin,
@@ -23,15 +25,19 @@ def _run(argv: list[str], given: bytes) -> tuple[int, bytes, bytes]:
         stdin.seek(0)
         streams = enumerate((stdin, stdout, stderr))
         actions = [(os.POSIX_SPAWN_DUP2, stream.fileno(), number) for number, stream in streams]
-        child = os.posix_spawnp(argv[0], argv, os.environ, file_actions=actions)
+        child = os.posix_spawnp(argv[0], argv, environment, file_actions=actions)
         status = os.waitpid(child, 0)[1]
         stdout.seek(0), stderr.seek(0)
         return status, stdout.read(), stderr.read()
 
 
 class Git:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, is_apart: bool = False) -> None:
+        """`is_apart`: it is not the repository that a hook's variables name."""
         self.folder = folder
+        self._environment = {
+            n: v for n, v in os.environ.items() if not is_apart or n not in _OF_HOOK
+        }
 
     def attempt(self, *arguments: str, given: bytes = b"") -> bytes | None:
         try:
@@ -43,7 +49,7 @@ class Git:
         argv = ["git", "-C", self.folder, "--literal-pathspecs", *arguments]
         subject = f"cannot ask git about {self.folder}"
         try:
-            status, stdout, stderr = _run(argv, given)
+            status, stdout, stderr = _run(argv, given, self._environment)
         except OSError as error:
             raise UsageError(subject, f"git: {error.strerror}", "install git") from None
         if status != 0:

@@ -25,6 +25,8 @@ def newest_first(project: Project) -> list[Record]:
 
 def setup_of(record: Record) -> str:
     """The profile, with whatever else sets a build apart."""
+    if record.command:
+        return record.command
     request = record.document["request"]
     archs = ["--arch " + ",".join(request["archs"])] if request["archs"] else []
     defines = [f"-D{name}={value}" for name, value in request["defines"].items()]
@@ -79,7 +81,7 @@ class Commits:
 
 def find(project: Project, name: str) -> Record:
     subject, listed = f"there is no build {name}", "`buildkit log` lists the builds"
-    last, labels = project.last_record(), names.labels(project)
+    last, labels = project.latest_record(), names.labels(project)
     found = [last] if name == names.LAST and last else records_named(project, name)
     if not found and name in labels:
         raise UsageError(subject, "the build with that label is gone from the store", listed)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from buildkit.base.errors import BuildkitError
+from buildkit.drivers.run.records import BUILD_FILES
 from buildkit.freshness.seen import History, step_label
 from buildkit.observe.facts import Facts, named
 from buildkit.project.layout import Layout, is_in_project
 from buildkit.store.projects import Project, Record
-from buildkit.workflows.foreign_units import BUILD_FILES
 
 if TYPE_CHECKING:
     from buildkit.base.documents import Document

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING
 
 from buildkit.base import documents
 from buildkit.base.errors import BuildFailed
-from buildkit.doctor import examine
-from buildkit.doctor.judge import Judge
 from buildkit.drivers.cmake import edges
 from buildkit.drivers.cmake.driver import Build
 from buildkit.drivers.reporter import Reporter
+from buildkit.freshness.evidence import Evidence
 from buildkit.freshness.records import known_build
-from buildkit.freshness.seen import History, step_label
+from buildkit.freshness.seen import step_label
 from buildkit.observe.facts import Reason, Snapshot, named, without_generated
 from buildkit.project.layout import Layout, is_generated
 from buildkit.project.settings import Options, Request
 from buildkit.store.projects import Project, Record
 from buildkit.workflows.flag_changes import describe_flags, request_changes
-from buildkit.workflows.foreign_units import foreign_units, is_foreign
+from buildkit.workflows.foreign_units import LastRun, is_foreign, last_run, nothing_known
 
 if TYPE_CHECKING:
     from buildkit.base.documents import Document
@@ -49,25 +48,36 @@ class Forecast:
     steps: list[Pending] = field(default_factory=list)
 
 
-def _foreign(project: Project) -> list[Pending]:
-    """The units whose files differ, then the binaries in which doctor sees more than that."""
-    pending = [Pending("compile", u.source, u.reasons) for u in foreign_units(project) if u.reasons]
-    told = {reason.text for step in pending for reason in step.reasons}
-    with examine.surveying() as survey:
-        examine.add_folder(survey, project.root)
-        judge = Judge(survey)
-        for item in (each for each in judge.listed if each.in_use and each.binary.all_stamps):
-            if reasons := [each for each in judge.reasons(item) if each.text not in told]:
-                kind = "link" if item.is_linked else "archive"
-                pending.append(Pending(kind, Layout(project.root).name(item.path), reasons))
-    return pending
+def _of_last_run(run: LastRun) -> Forecast:
+    """Each unit and product of the command that rests on a broken fact."""
+    evidence = Evidence(journal := run.journal)
+    result = Forecast(evidence.command_line(run.id))
+    products = [path for path in run.command["products"] if path in journal.files]
+    makers = {journal.files[path]["step"]: path for path in products}
+    causes = evidence.downstream(list(evidence.broken), through_trackers=True)
+    for each in reversed(journal.behind(list(makers))):
+        step, path = journal.steps[each], makers.get(each)
+        reasons = evidence.broken[causes[each]] if each in causes else []
+        reasons = [*reasons, *evidence.variable_reasons(step["command"])] if path else reasons
+        if path and not evidence.is_intact(path):
+            reasons.append(
+                Reason("changed" if os.path.exists(path) else "removed", "the file itself")
+            )
+        if reasons and (path or step["kind"] == "compile"):
+            is_unit = step["kind"] == "compile"
+            name = step["label"] if is_unit or not path else evidence.now.layout.name(path)
+            kind = "archive" if name.endswith(".a") else step["kind"]
+            result.steps.append(Pending(kind, name, reasons))
+    result.steps.sort(key=lambda pending: (pending.kind != "compile", pending.name))
+    return result
 
 
 def forecast(project: Project, options: Options) -> Forecast:
     request = project.request(options)
+    if run := last_run(project, options):
+        return _of_last_run(run)
     if is_foreign(project, request):
-        latest = next(History(project).newest_first(), None)
-        return Forecast(latest.command() if latest else "buildkit run", steps=_foreign(project))
+        raise nothing_known(project)
     result = Forecast(options.command())
     if record := known_build(project, request):
         result.stored = record.id

@@ -12,7 +12,9 @@ import pytest
 import buildkit
 from buildkit.drivers.cmake import go_between
 from buildkit.drivers.cmake.schedule import relay_program
+from buildkit.drivers.run.interception import interceptor_library
 from buildkit.observe.recorder import recorder_library
+from buildkit.observe.trace import tracer_program
 from buildkit.project.toolchain import Toolchain
 from buildkit.store.store import Store
 
@@ -99,9 +101,11 @@ class Workspace:
 
 @pytest.fixture(scope="session")
 def compiled_tools(tmp_path_factory):
-    """The recorder and the relay, compiled once and not once for each test's store."""
+    """Our native helpers, compiled once and not once for each test's store."""
     folder = tmp_path_factory.mktemp("tools")
     recorder_library(str(folder))
+    tracer_program(str(folder))
+    interceptor_library(str(folder))
     relay_program(str(folder))
     go_between.library(str(folder))
     return folder

@@ -25,11 +25,10 @@ with atheris.instrument_imports(include=["buildkit"]) if IS_CAMPAIGN else nullco
     from buildkit.binary.symbols import Symbols
     from buildkit.compile import depfiles
     from buildkit.compile.shared import _vetted
-    from buildkit.doctor import system_files
     from buildkit.doctor.places.wheel import add_wheel
     from buildkit.doctor.survey import Survey
-    from buildkit.freshness.stamps import stamp_reasons
-    from buildkit.observe import cmake_inputs
+    from buildkit.freshness import system_files
+    from buildkit.freshness.stamps import unit_reasons
     from buildkit.observe.facts import Snapshot
     from buildkit.project.layout import Layout
     from buildkit.store.remote import export_file
@@ -65,9 +64,8 @@ def stamp(data, folder):
         found = notes.Stamp(documents.decode(data))
     except ValueError:
         return
-    stamp_reasons(found, now := _now(folder))
+    unit_reasons(found, now := _now(folder))
     system_files.by_stamp(now, found)
-    cmake_inputs.reasons(found.configure, now)
 
 
 def export(data, folder):
@@ -97,11 +95,11 @@ def wheel(data, folder):
 
 
 def rules(data, folder):
-    """As a dependency file, a makefile, a Ninja file and a CMake file."""
+    """As a dependency file, a makefile and a Ninja file."""
     depfiles.prerequisites(os.fsdecode(data))
-    for name in ("Makefile", "build.ninja", "CMakeLists.txt"):
+    for name in ("Makefile", "build.ninja"):
         home = os.path.dirname(_put(f"{folder}/in-{name}", name, data))
-        _ = Plan(home).rules, cmake_inputs.Tree(home, _now(home)).behind
+        _ = Plan(home).rules
 
 
 TARGETS = {each.__name__: each for each in (binary, stamp, export, parcel, result, wheel, rules)}

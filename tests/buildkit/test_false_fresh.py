@@ -68,6 +68,7 @@ def test_a_glob_for_anything_settles_in_a_build_among_the_sources(app):
     app.call("cmake", ".")
     run(app, "make")
     app.edit("CMakeLists.txt", "below", "under")
+    assert "0 compiled" in app.buildkit("run", "--", "make").stderr
     assert "0 compiled, 0 from" in app.buildkit("run", "--", "make").stderr
     assert states(app) == {"fresh"}
 
@@ -82,12 +83,13 @@ def test_a_glob_under_the_launcher_alone(app):
     include = app.buildkit("where", "cmake").stdout.strip()
     app.call("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PROJECT_INCLUDE={include}")
     app.call("ninja", "-C", "build")
-    assert states(app) == {"fresh"}
+    assert states(app) == {"unknown"}  # Nothing saw what CMake listed.
+    run(app, "ninja", "-C", "build")
     app.write({"src/deep/plus.c": EXTRA})
-    assert states(app) == {"unknown"} and "src/deep/plus.c" in said(app)
+    assert states(app) == {"stale"} and "src/deep" in said(app)
     app.call("sh", "-c", "rm build/app; ninja -C build")  # A new link, from the old rules.
-    assert states(app) == {"unknown"}
-    app.call("sh", "-c", "cmake build; ninja -C build")
+    assert "fresh" not in states(app)
+    run(app, "ninja", "-C", "build")
     assert states(app) == {"fresh"}
     app.call("cmake", "build", "-DCMAKE_C_FLAGS=-DVALUE=2")
     assert "fresh" not in states(app)
@@ -133,7 +135,7 @@ def test_a_makefile_that_finds_its_own_sources(app):
     assert states(app) == {"fresh"}
     app.write({"src/extra.c": EXTRA})
     os.utime(app.root / "src/extra.c", (1, 1))
-    assert states(app) == {"unknown"} and "src/extra.c" in said(app)
+    assert states(app) == {"stale"} and "src/extra.c" in said(app)
     run(app, "make")
     assert app.call("./app").stdout == "11"
 
@@ -143,7 +145,7 @@ def test_a_makefile_edit_with_no_store_and_under_a_copy(app):
     app.write({"Makefile": rules})
     run(app, "make")
     no_store = app.clone("no store", app.root.parent / "empty store")
-    assert states(no_store) == {"fresh"}
+    assert states(no_store) == {"unknown"}
     no_store.edit("Makefile", "VALUE=1", "VALUE=2")
     assert "fresh" not in states(no_store)
     assert "fresh" not in states(no_store, shutil.copy(app.root / "app", no_store.root / "copy"))
@@ -155,7 +157,7 @@ def test_a_script_that_sets_the_flags(app):
     app.write({"make.sh": "cc -DVALUE=1 src/main.c -o app\n"})
     run(app, "sh", "make.sh")
     app.edit("make.sh", "VALUE=1", "VALUE=2")
-    assert states(app) == {"unknown"} and "make.sh" in said(app)
+    assert states(app) == {"stale"} and "make.sh" in said(app)
     run(app, "sh", "make.sh")
     assert app.call("./app").stdout == "2"
 
@@ -183,7 +185,7 @@ def test_why_and_the_hook_see_what_doctor_sees(app):
     assert "value.h" in app.buildkit("why").stdout
     app.edit(header, "2", "1")
     app.edit("Makefile", "-O1", "-O2")
-    assert "-O2" in app.buildkit("why").stdout
+    assert "Makefile changed" in app.buildkit("why").stdout
     assert "is an input" in app.buildkit("why", "Makefile").stdout
     app.call("git", "add", ".")
     assert "Makefile is staged" in app.buildkit("hook", "run", status=1).stderr
@@ -214,7 +216,7 @@ def test_a_build_script_that_lists_a_folder_and_reads_a_file(app):
     )
     run(app, "cargo", "build", "-q")
     app.write({"c/extra.c": EXTRA})
-    assert states(app) == {"unknown"} and "c/extra.c" in said(app)
+    assert states(app) == {"stale"} and "c/extra.c" in said(app)
     run(app, "cargo", "build", "-q")
     assert app.call("target/debug/app").stdout == "11"
     app.write({".cargo/config.toml": '[env]\nCFLAGS = "-O1"\n'})
@@ -232,7 +234,7 @@ def test_files_that_an_unreadable_rule_takes_its_flags_from(app):
     run(app, "make")
     for name, text, printed in [("number", "2", "2"), ("local.mk", "MORE = 3\n", "23")]:
         app.write({name: text})
-        assert "unknown app" in (report := said(app)) and name in report
+        assert "stale   app" in (report := said(app)) and name in report
         run(app, "make")
         assert app.call("./app").stdout == printed
 
@@ -243,6 +245,6 @@ def test_an_object_that_has_left_an_archives_rule(app):
     app.write({"Makefile": rules, "a.c": "int a;\n", "extra.c": EXTRA})
     run(app, "make")
     app.edit("Makefile", "a.o extra.o", "a.o")
-    assert states(app) == {"stale"} and "extra.c" in said(app)
+    assert states(app) == {"stale"} and "Makefile changed" in said(app)
     run(app, "make")
     assert app.call("./app").stdout == "1"

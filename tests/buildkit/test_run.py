@@ -86,7 +86,7 @@ def test_flags_that_make_does_not_track(tree):
     assert run(tree, "make")["compiled"] == []
     tree.edit("Makefile", "-O1", "-DEXTRA=30")
     message = tree.json("doctor", "app", status=1)["findings"][0]["message"]
-    assert "built with -O1, and its rule now says -DEXTRA=30" in message
+    assert message == "Makefile changed"
     run(tree, "make")
     assert tree.call("dist/app").stdout == "31"
     assert states(tree) == {"fresh"}
@@ -110,7 +110,7 @@ def test_sources_that_come_and_go_through_a_wildcard(tree):
     (tree.root / "Makefile").touch()
     assert states(tree) == {"fresh"}
     tree.write({"v2.c": "int two;\n"})
-    assert "v2.c has been added" in tree.buildkit("doctor", "app", status=1).stdout
+    assert "v2.c was added" in tree.buildkit("doctor", "app", status=1).stdout
     assert run(tree, "make")["compiled"] == ["v2.c"]
     (tree.root / "v2.c").unlink()
     run(tree, "make")
@@ -164,7 +164,8 @@ def test_a_changed_tool_is_named(tree):
 
 
 def test_a_program_that_stays_stale_fails_the_run(tree):
-    run(tree, "sh", "-c", script := "test -e app || cc main.c -c && test -e app || make app")
+    run(tree, "sh", "-c", script := "test -e ../skip || make app")
+    tree.write({"../skip": ""})
     tree.edit("value.h", "VALUE 1", "VALUE 2")
     result = run(tree, "sh", "-c", script, status=1)
     assert result["status"] == 0 and result["findings"][0]["code"] == "stale"
@@ -259,4 +260,6 @@ def test_the_launcher_alone_under_cmake(project):
     project.call("cmake", "--build", "build")
     inspected = project.json("inspect", "build/app")
     assert project.call("build/app").stdout.strip() == inspected["fingerprint"]
+    assert states(project) == {"unknown"}  # Nothing saw what CMake read.
+    run(project, "cmake", "--build", "build")
     assert states(project) == {"fresh"}

@@ -69,7 +69,7 @@ def test_a_record_whose_steps_have_only_the_first_fields_still_serves(hello):
     steps = [{field: step[field] for field in fields} for step in record.steps()]
     os.unlink(record.path)
     older = {**record.document, "steps": project.store.put_table({"steps": steps})}
-    project.set_last(request, older := project.add_record(request, older))
+    project.set_last(request, older := project.add_record(request.key, older))
     assert hello.build()["build"] == older.id
     hello.edit("b/value.h", "1", "2")
     assert "b/value.h changed" in hello.buildkit("path", "app", status=1).stderr

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from buildkit.doctor.findings import NOTE, Finding
+from buildkit.doctor.findings import ARCHIVE, NOTE, SHARED, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import ARCHIVE, SHARED, Item, shown
+from buildkit.doctor.model import Item
+from buildkit.doctor.text import shown
 from buildkit.project.foreign_files import files_under
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from buildkit.binary.same_code import fixed_pieces, has_definition
 from buildkit.binary.symbols import Symbols
-from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
+from buildkit.doctor.findings import ARCHIVE, ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import ARCHIVE, Item, shown
-from buildkit.doctor.text import some
+from buildkit.doctor.model import Item
+from buildkit.doctor.text import shown, some
 
 _Owners = dict[str, Symbols]
 

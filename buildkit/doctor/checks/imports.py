@@ -7,10 +7,11 @@ import re
 import sys
 from collections.abc import Iterator
 
-from buildkit.doctor.findings import ERROR, WARNING, Finding
+from buildkit.doctor.findings import ERROR, SHARED, WARNING, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import SHARED, Item, shell, shown
-from buildkit.freshness.stamps import FRESH, STALE
+from buildkit.doctor.model import Item, shell
+from buildkit.doctor.text import shown
+from buildkit.freshness.verdict import FRESH, STALE
 
 _MODULE = re.compile(r"(\w+)\.(?:cpython-(\d+t?)-[\w-]+\.|(abi3)\.)?so")
 
@@ -84,4 +85,4 @@ def check(judge: Judge) -> Iterator[Finding]:
                         judge, ahead, item, "remove it, or take its folder off PYTHONPATH"
                     )
             elif newer := [each for each in built if _is_behind(judge, item, each)]:
-                yield _finding(judge, item, newer[0], item.build.fix)
+                yield _finding(judge, item, newer[0], judge.fix(item))

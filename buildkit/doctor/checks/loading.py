@@ -10,10 +10,11 @@ from buildkit.binary import loader
 from buildkit.binary.contents import read_if_binary
 from buildkit.binary.loader import Loaded
 from buildkit.doctor import cuda_libraries, interposition, unresolved
-from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
+from buildkit.doctor.findings import ERROR, NOTE, PROGRAM, WARNING, Finding
 from buildkit.doctor.judge import Judge
 from buildkit.doctor.loads import BY_PACKAGE, Load, Loads, is_system
-from buildkit.doctor.model import PROGRAM, Item, shell, shown
+from buildkit.doctor.model import Item, shell
+from buildkit.doctor.text import shown
 from buildkit.tools import torch
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from buildkit.binary import ar, elf
 from buildkit.binary.symbols import Symbols
-from buildkit.doctor.findings import NOTE, WARNING, Finding
+from buildkit.doctor.findings import ARCHIVE, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import ARCHIVE, Item
+from buildkit.doctor.model import Item
 
 
 def _repeats(archive: Item) -> Iterator[Finding]:

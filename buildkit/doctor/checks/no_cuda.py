@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from buildkit.doctor.findings import WARNING, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import Item, shown
-from buildkit.doctor.text import some
+from buildkit.doctor.model import Item
+from buildkit.doctor.text import shown, some
 from buildkit.project.layout import is_within
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from buildkit.doctor.findings import WARNING, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import shown
 from buildkit.doctor.sources import Sources
+from buildkit.doctor.text import shown
 from buildkit.project.foreign_files import modified, text_of
 
 _CHECKOUT_NS = 5_000_000_000  # git writes a tree's files in some order, within about this long.

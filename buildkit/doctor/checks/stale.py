@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
-from buildkit.doctor.judge import Judge, evidence
+from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
-from buildkit.freshness.stamps import FRESH, STALE, state_of
+from buildkit.freshness.verdict import FRESH, STALE, differences
 from buildkit.observe.facts import describe
 
 
 def _units(judge: Judge, item: Item) -> list[str]:
     """Unit by unit, if old and new ones are mixed."""
-    units = [(unit.source, judge.unit_reasons(item, unit)) for unit in item.binary.units]
-    lines = [
-        f"{source}: {state_of(why)}" + (f" ({describe(evidence(why), 3)})" if evidence(why) else "")
-        for source, why in sorted(units, key=lambda unit: state_of(unit[1]) != STALE)
+    units = [(unit.source, judge.unit_verdict(item, unit)) for unit in item.binary.units]
+    stale = [
+        f"{source}: {STALE} ({describe(differences(each.reasons), 3)})"
+        for source, each in units
+        if each.state == STALE
     ]
-    return lines if len(units) > 1 and any(evidence(why) for _, why in units) else []
+    rest = [f"{source}: {each.state}" for source, each in units if each.state != STALE]
+    return stale + rest if stale and len(units) > 1 else []
 
 
 def check(judge: Judge) -> Iterator[Finding]:
@@ -27,9 +29,15 @@ def check(judge: Judge) -> Iterator[Finding]:
         if state == FRESH or not (item.in_use or item.is_named):
             continue
         if state == STALE:
-            message = describe(evidence(reasons))
-            yield Finding(STALE, ERROR, item.path, message, item.build.fix, _units(judge, item))
+            message = describe(differences(reasons))
+            yield Finding(STALE, ERROR, item.path, message, judge.fix(item), _units(judge, item))
         elif item.is_named or not judge.links.programs_with(item):
             holds_rust = not item.is_linked and (item.crates or item.name.endswith(".rlib"))
             severity = WARNING if item.binary.all_stamps and not holds_rust else NOTE
-            yield Finding(state, severity, item.path, describe(reasons, 3), item.build.fix)
+            yield Finding(state, severity, item.path, describe(reasons, 3), judge.fix(item))
+    for path, verdict in judge.others.items():
+        fix = verdict.fix or judge.survey.others[path].fix
+        if verdict.state == STALE:
+            yield Finding(STALE, ERROR, path, describe(differences(verdict.reasons)), fix)
+        elif verdict.state != FRESH:
+            yield Finding(verdict.state, NOTE, path, describe(verdict.reasons, 3), fix)

@@ -12,7 +12,8 @@ from buildkit.base import documents
 from buildkit.base.digests import Digests
 from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
 from buildkit.doctor.judge import Judge
-from buildkit.doctor.model import shell, shown
+from buildkit.doctor.model import shell
+from buildkit.doctor.text import shown
 from buildkit.project.foreign_files import files_under, modified, text_of
 from buildkit.project.layout import is_within
 from buildkit.project.suffixes import C_FAMILY

@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterator
 
 from buildkit.doctor.findings import ERROR, WARNING, Finding
-from buildkit.doctor.judge import Judge, evidence
-from buildkit.doctor.model import Item, shown
-from buildkit.doctor.text import some
+from buildkit.doctor.judge import Judge
+from buildkit.doctor.model import Item
+from buildkit.doctor.text import shown, some
+from buildkit.freshness.verdict import differences
 from buildkit.project.layout import is_within
 from buildkit.tools.plans import Plan
 
@@ -39,9 +40,9 @@ def _watchers(item: Item) -> Iterator[tuple[str, list[str]]]:
 
 def _inputs(judge: Judge, item: Item) -> list[str]:
     if item.crates:  # Only PTX comes straight from a build script into a program.
-        steps = judge.survey.journal(item.build.root).steps
         products = (p for run in item.crates if run.embeds_device_code for p in run.products)
-        read = (fact for p in products if p in steps for fact in steps[p]["sources"])
+        steps = (judge.survey.step_of(path, item.build.root) for path in products)
+        read = (fact for step in steps if step for fact in step.get("sources", ()))
         names = [fact[5:] for fact in read if fact.startswith("file:") and fact[5] != "<"]
         return [os.path.join(item.build.root, n) for n in names] + judge.guessed_inputs(item)
     return judge.own_inputs(item)
@@ -53,7 +54,9 @@ def check(judge: Judge) -> Iterator[Finding]:
     for item in judge.items:
         for owner, watched in _watchers(item) if item.in_use else ():
             root = item.build.root
-            changed = {os.path.join(root, each.subject) for each in evidence(judge.reasons(item))}
+            changed = {
+                os.path.join(root, each.subject) for each in differences(judge.reasons(item))
+            }
             folders = tuple(resolved(path) + "/" for path in watched)
             for path in _inputs(judge, item):
                 is_source = is_within(path, root) and not is_within(path, item.build.tree or "\0")

@@ -8,11 +8,13 @@ import re
 from buildkit.base import documents
 from buildkit.binary import ar
 from buildkit.compile import depfiles
-from buildkit.doctor.model import Build, Item, shown
-from buildkit.doctor.survey import Survey, project_root
+from buildkit.doctor.model import Build, Item
+from buildkit.doctor.survey import Survey
+from buildkit.doctor.text import shown
 from buildkit.observe.facts import Reason
 from buildkit.project.foreign_files import looks_native, names_in, text_of
 from buildkit.project.layout import is_within
+from buildkit.project.root import find_root
 from buildkit.project.suffixes import DEVICE_CODE
 from buildkit.tools import cargo
 
@@ -56,7 +58,7 @@ def _command(target: cargo.Target, profile: str, unit: cargo.Unit | None) -> lis
 class _Reader:
     def __init__(self, survey: Survey, target: cargo.Target) -> None:
         self.survey, self.target = survey, target
-        self.root = project_root(target.root)
+        self.root = find_root(target.root)
         self.made_by: dict[cargo.Unit, list[Item]] = {}
         self.in_doubt: set[str] = set()  # Profiles with a program that cargo's notes miss.
         self._claimed: set[Item] = set()

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from buildkit.doctor.model import Build, Item
 from buildkit.doctor.places import cargo_target, python, wheel
 from buildkit.doctor.sources import NEVER_ENTERED
-from buildkit.doctor.survey import Survey, project_root
+from buildkit.doctor.survey import Survey
 from buildkit.project.foreign_files import looks_native, names_in
 from buildkit.project.layout import Layout, is_within
-from buildkit.project.suffixes import UNITS
+from buildkit.project.root import find_root, with_parents
+from buildkit.project.suffixes import DEVICE_CODE, UNITS
 from buildkit.tools import cargo
 from buildkit.tools.plans import Plan, link_inputs
 
@@ -25,17 +26,14 @@ def _build_in(folder: str, names: list[str], outer: Build) -> Build:
         return outer
     plan = Plan(folder)
     has_source = plan.source and os.path.isdir(plan.source)
-    root = project_root(plan.source) if plan.source and has_source else outer.root
+    root = find_root(plan.source) if plan.source and has_source else outer.root
     tree = folder if plan.tracks_flags and not is_within(root, folder) else None
     return Build(folder, root, plan.command, plan, tree)
 
 
 def build_around(folder: str, root: str) -> Build:
     build = Build(root, root)
-    parents = [folder]
-    while parents[-1] != "/":
-        parents.append(os.path.dirname(parents[-1]))
-    for each in reversed(parents):
+    for each in reversed(with_parents(folder)):
         if is_within(each, root) or os.path.exists(f"{each}/CMakeCache.txt"):
             build = _build_in(each, names_in(each), build)
     return build
@@ -68,7 +66,7 @@ def walk(survey: Survey, top: str, build: Build) -> Iterator[tuple[str, Build]]:
                 hidden = entry.name[0] == "." and entry.name not in (".libs", ".venv")
                 if not hidden and entry.name not in NEVER_ENTERED and not _CMAKES_OWN.search(path):
                     pending.append((path, build))
-            elif entry.name.endswith(".whl") or looks_native(path):
+            elif entry.name.endswith((".whl", *DEVICE_CODE)) or looks_native(path):
                 yield path, build
 
 
@@ -81,6 +79,9 @@ def add_folder(survey: Survey, top: str, root: str, also: list[str] | None = Non
             cargo_target.add_target(survey, path, root, also)
         elif path.endswith(".whl"):
             wheels.append(path)
+        elif path.endswith(DEVICE_CODE):
+            if not survey.sources(build.root).is_committed(path):
+                survey.others[path] = build
         elif item := survey.add(path, build):
             item.build = build  # A build script may have pointed at it first.
             found.append(item)
@@ -99,12 +100,14 @@ def add_beside(survey: Survey, item: Item) -> None:
 
 def read_link(survey: Survey, item: Item) -> None:
     """Sets `inputs` from the command that we saw run, the link's stamp or the rule."""
-    step, rule, plan = survey.step_of(item), item.rule, item.build.plan
+    step, rule, plan = survey.step_of(item.path, item.build.root), item.rule, item.build.plan
     if plan and plan.tracks_flags and plan.rules and not rule and item.build.tree:
         item.in_use = item.is_named or (item.is_linked and _is_copy(item, plan))
     paths = []
-    if step:
-        paths = link_inputs(step["command"], step["cwd"])
+    if step and "argv" in step:
+        paths = link_inputs(step["argv"], step["cwd"])
+    elif step and not item.is_linked:
+        paths = list(step.get("made_from", ()))
     elif rule and rule.is_readable and not any(word.endswith("make") for word in rule.recipe):
         paths = link_inputs([*rule.recipe, *rule.watched], rule.folder)
     if stamp := item.binary.link_stamp:

@@ -13,9 +13,10 @@ from buildkit.doctor import cuda_libraries
 from buildkit.doctor.model import Build
 from buildkit.doctor.places.origin import root_of
 from buildkit.doctor.sources import TOO_WIDE
-from buildkit.doctor.survey import Survey, project_root
+from buildkit.doctor.survey import Survey
 from buildkit.observe.facts import Reason
 from buildkit.project.layout import is_within
+from buildkit.project.root import find_root
 from buildkit.tools import cargo
 
 _INSTALLED = re.compile(r"/(?:lib|bin)/(?:lib)?python\d|-packages/|/node_modules/")
@@ -46,7 +47,7 @@ def add_process(survey: Survey, pid: int) -> list[str]:
     An interpreter and its libraries are not: they have no stamps, and lie in no project of ours.
     """
     modules, near, paths = mapped_code(pid), folders_of(pid), []
-    roots = [root for root in map(project_root, near) if root not in TOO_WIDE]
+    roots = [root for root in map(find_root, near) if root not in TOO_WIDE]
     survey.problems += cuda_libraries.mapped_in(pid, [mapped.path for mapped in modules])
     for mapped in modules:
         binary = read_if_binary(mapped.readable) if mapped.readable else None

@@ -7,26 +7,17 @@ import glob
 import os
 import re
 import sys
-import tomllib
 from contextlib import suppress
 from urllib.parse import unquote
 
 from buildkit.base import documents
-from buildkit.doctor.model import Build, Environment, shown
-from buildkit.doctor.survey import Survey, project_root
+from buildkit.doctor.model import Build, Environment
+from buildkit.doctor.survey import Survey
+from buildkit.doctor.text import shown
 from buildkit.project.foreign_files import looks_native, names_in, text_of
 from buildkit.project.layout import is_within
-
-
-def normalised(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
-
-
-def project_name(root: str) -> str:
-    with suppress(ValueError, LookupError, TypeError):
-        return normalised(tomllib.loads(text_of(f"{root}/pyproject.toml"))["project"]["name"])
-    found = re.search(r"""\bname\s*=\s*["']([\w.-]+)""", text_of(f"{root}/setup.py"))
-    return normalised(found[1]) if found else ""
+from buildkit.project.root import find_root
+from buildkit.tools.python_projects import normalised, project_name
 
 
 def is_environment(folder: str) -> bool:
@@ -84,7 +75,7 @@ def add_environment(
             python = shown(f"{prefix}/bin/python") if inner else "python"
             install = [python, "-m", "pip", "install", *["-e"] * editable]
             command = [*install, source] if source else None
-            build = Build(record, project_root(source) if source else root, command)
+            build = Build(record, find_root(source) if source else root, command)
             items = filter(None, (survey.add(path, build) for path in _native_files(record)))
             for item in items:
                 # Nobody here can rebuild a stranger's package, but it can be the wrong file.

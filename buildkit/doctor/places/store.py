@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import shlex
 
-from buildkit.doctor import system_files
 from buildkit.doctor.model import Build
 from buildkit.doctor.survey import Survey
+from buildkit.freshness import system_files
 from buildkit.freshness.records import judge_target
 
 
@@ -20,7 +20,7 @@ def add_artifacts(survey: Survey, root: str) -> None:
             path, command = os.fspath(verdict.artifact), verdict.options.command()
             build = builds.setdefault(command, Build(root, root, shlex.split(command)))
             if item := survey.add(path, build):
-                now = survey.snapshot(root)
+                now = survey.judge.snapshot(root)
                 system = system_files.changed_since(now, verdict.record, verdict.manifest)
                 item.verdict = verdict.reasons + system
             else:

@@ -10,9 +10,9 @@ import zlib
 
 from buildkit.binary import ar, elf
 from buildkit.doctor.model import Build
-from buildkit.doctor.places.python import normalised, project_name
 from buildkit.doctor.survey import Survey
 from buildkit.project.foreign_files import modified
+from buildkit.tools.python_projects import normalised, project_name
 
 _MOST_UNPACKED = 16 << 30
 _MOST_EXPANSION, _ALWAYS_ALLOWED = 100, 32 << 20

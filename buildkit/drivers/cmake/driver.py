@@ -224,7 +224,7 @@ class Build:
         known = None if compiled else known_build(self.project, self.request)
         if known and known.manifests == document["artifacts"]:
             return known
-        return self.project.add_record(self.request, document)
+        return self.project.add_record(self.request.key, document)
 
     def _now(self) -> Snapshot:
         return Snapshot(self.layout, self.project.digests, self.environment)

@@ -16,7 +16,7 @@ from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake import nested
 from buildkit.drivers.cmake.scripts import run_script
 from buildkit.drivers.cmake.tree import Receipt, WorkTree
-from buildkit.observe.cmake_inputs import ELSEWHERE
+from buildkit.freshness.configured import ELSEWHERE
 from buildkit.observe.facts import Inputs, Reason, Snapshot, merge, named, without_generated
 from buildkit.project.foreign_files import looks_native
 from buildkit.project.layout import is_generated, is_in_project

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import time
 
 from buildkit.base import documents
@@ -16,16 +15,15 @@ from buildkit.compile.runner import Runner
 from buildkit.drivers.cmake.companions import Companions
 from buildkit.drivers.cmake.presets import about_environment
 from buildkit.drivers.cmake.tree import Configuration, Receipt, WorkTree
+from buildkit.drivers.origin import head_commit, keep_sources
 from buildkit.freshness import configured
 from buildkit.observe import facts
 from buildkit.project.foreign_files import looks_native
-from buildkit.project.layout import hide_home, is_generated, is_in_project, is_within
+from buildkit.project.layout import hide_home, is_generated, is_within
 from buildkit.project.settings import Request
 from buildkit.store import artifacts
 from buildkit.store.projects import put_steps
 from buildkit.tools.ninja_graph import closure, makers
-
-_LARGEST_KEPT_SOURCE = 4 << 20
 
 
 class Publisher:
@@ -85,10 +83,10 @@ class Publisher:
         outputs = {name for step in self.receipts.values() for name in step["outputs"]}
         copies = [f"file:{name}" for name in outputs if not is_generated(name)]
         archs = {arch for manifest in manifests for arch in manifest["archs"]}
-        self._keep_sources(sources)
+        keep_sources(self.project, self.layout, sources)
         document: documents.Document = {
             "time": time.time(),
-            "commit": _commit(self.layout.root),
+            "commit": head_commit(self.layout.root),
             "request": request.description,
             "targets": request.targets,
             "toolchain": self.configuration["toolchain"],
@@ -230,17 +228,6 @@ class Publisher:
                 if library := read_just_made(sources[name]):
                     self._add_libraries(library, sources)
 
-    def _keep_sources(self, sources: facts.Facts) -> None:
-        """The text of a build's inputs, committed or not, so that two builds can be compared."""
-        store = self.project.store
-        for name, digest in facts.named(sources, "file").items():
-            wanted = is_in_project(name) and not name.startswith(".git/") and len(digest) == 64
-            if not wanted or os.access(store.blob_path(digest), os.F_OK):
-                continue
-            path = self.layout.path(name)
-            if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_KEPT_SOURCE:
-                store.put_file(path, digest)
-
     def _remark(self, archs: set[str]) -> str:
         configuration = self.configuration
         if archs:
@@ -270,11 +257,3 @@ def _warning_of(receipt: Receipt) -> dict[str, str] | None:
         "output": receipt["output"],
         **said,
     }
-
-
-def _commit(root: str) -> str:
-    try:
-        done = subprocess.run(["git", "-C", root, "rev-parse", "HEAD"], capture_output=True)
-    except OSError:
-        return ""
-    return done.stdout.decode().strip() if done.returncode == 0 else ""

@@ -1,38 +1,67 @@
-"""Runs the user's command as a shell would: on our terminal, and hearing our signals."""
+"""Runs the user's command under the tracer as a shell would: on our terminal, with our signals."""
 
 from __future__ import annotations
 
 import os
 import signal
+import socket
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
-from buildkit.base.errors import UsageError
+from buildkit.base import documents
+from buildkit.observe.trace import Asker
+
+_LONGEST_QUESTION = 16384
 
 
-def execute(words: list[str], environment: dict[str, str], quiet_stdout: bool) -> int:
-    child: subprocess.Popen[bytes] | None = None
+@contextmanager
+def _forwarding_signals(children: list[subprocess.Popen[bytes]]) -> Iterator[list[int]]:
+    """Yields the signals that came before there was a child."""
     early: list[int] = []
 
     def forward(number: int, _: object) -> None:
-        if child is None:
+        if not children:
             early.append(number)
         elif number != signal.SIGINT or not os.isatty(0):  # A terminal has told the child itself.
-            child.send_signal(number)
+            children[0].send_signal(number)
 
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     heeded = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]
     handlers = {number: signal.signal(number, forward) for number in heeded}
     try:
-        stdout = sys.stderr if quiet_stdout else None
-        child = subprocess.Popen(words, env=environment, stdout=stdout, close_fds=False)
-        for number in early:
-            child.send_signal(number)
-        status = child.wait()
-    except OSError as error:
-        fix = "check the command after `buildkit run --`"
-        raise UsageError(f"cannot run {words[0]}", error.strerror or "", fix) from None
+        yield early
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def execute(
+    tracer: str,
+    log: str,
+    words: list[str],
+    environment: dict[str, str],
+    quiet_stdout: bool,
+    settled: list[str],
+    answer: Callable[[Asker, str], bytes],
+) -> int:
+    """`answer` is called before a process learns the date of a file that is not `settled`."""
+    documents.write_bytes(log, b"", 0o600)
+    documents.write_bytes(listed := f"{log}-settled", os.fsencode("\0".join([*settled, ""])))
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    children: list[subprocess.Popen[bytes]] = []
+    with ours, _forwarding_signals(children) as early:
+        with theirs:
+            theirs.set_inheritable(True)
+            argv = [tracer, log, str(theirs.fileno()), listed, *words]
+            stdout = sys.stderr if quiet_stdout else None
+            children.append(subprocess.Popen(argv, env=environment, stdout=stdout, close_fds=False))
+        for number in early:
+            children[0].send_signal(number)
+        with suppress(ConnectionError):
+            while question := ours.recv(_LONGEST_QUESTION):
+                pid, _, path = os.fsdecode(question).partition(" ")
+                ours.send(answer(Asker(int(pid)), path))
+        status = children[0].wait()
     return status if status >= 0 else 128 - status

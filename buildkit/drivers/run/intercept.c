@@ -1,16 +1,24 @@
-/* Preloaded into every process of a `buildkit run`. A process that turns out to be a compiler is
- * replaced by our launcher before its main() starts.
+/* Preloaded into every process of a `buildkit run`. A process that turns out to be a compiler
+ * offers its work to our launcher before its main() starts, and goes on only if that is declined.
  *
  * Unlike shims on PATH, this also catches a compiler that is named by its full path, and leaves no
- * path of ours behind in a CMake cache or a cargo fingerprint.
+ * path of ours behind in a CMake cache or a cargo fingerprint. launch_server.py is the other end.
  */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <limits.h>
+#include <poll.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
+
+enum { kFds = 64, kDeclined = -1 };
 
 /* Matches gcc, g++-12, x86_64-linux-gnu-gcc-12.2 and the like. */
 static int is_compiler(const char* path) {
@@ -33,13 +41,50 @@ static int is_trial(void) {
   return getcwd(folder, sizeof folder) && strstr(folder, "/CMakeFiles/");
 }
 
-__attribute__((constructor)) static void intercept(int argc, char** argv, char** environment) {
+/* Sends "FIRST-ARGUMENT UMASK FD... \0PROGRAM", and those descriptors. */
+static int send_offer(int server, const char* program, int first) {
+  struct pollfd open_ones[kFds];
+  union {
+    struct cmsghdr head;
+    char bytes[CMSG_SPACE(kFds * sizeof(int))];
+  } control = {{0, SOL_SOCKET, SCM_RIGHTS}};
+  char text[16 * kFds];
+  mode_t mask = umask(0);
+  int length = sprintf(text, "%d %u ", first, (unsigned)mask), count = 0, fd;
+  umask(mask);
+  for (fd = 0; fd < kFds; ++fd) open_ones[fd] = (struct pollfd){fd, 0, 0};
+  if (poll(open_ones, kFds, 0) < 0) return 0;
+  for (fd = 0; fd < kFds; ++fd) {
+    if (fd == server || open_ones[fd].revents & POLLNVAL) continue;
+    memcpy(CMSG_DATA(&control.head) + count++ * sizeof fd, &fd, sizeof fd);
+    length += sprintf(text + length, "%d ", fd);
+  }
+  control.head.cmsg_len = CMSG_LEN(count * sizeof fd);
+  struct iovec parts[] = {{text, (size_t)length + 1}, {(void*)program, strlen(program)}};
+  struct msghdr offer = {NULL, 0, parts, 2, &control, CMSG_SPACE(count * sizeof fd), 0};
+  return sendmsg(server, &offer, MSG_NOSIGNAL) > 0;
+}
+
+/* The step's exit status, or kDeclined. */
+static int offer(const char* name, const char* program, int first) {
+  struct sockaddr_un address = {AF_UNIX, ""};
+  int server = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), status = kDeclined;
+  socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
+  strncpy(address.sun_path + 1, name, sizeof address.sun_path - 2);
+  if (connect(server, (struct sockaddr*)&address, size) == 0 &&
+      send_offer(server, program, first)) {
+    status = 137; /* If the launcher is killed. */
+    while (recv(server, &status, sizeof status, 0) < 0 && errno == EINTR) continue;
+  }
+  close(server);
+  return status;
+}
+
+__attribute__((constructor)) static void intercept(int argc, char** argv) {
   char* program = (char*)getauxval(AT_EXECFN);
-  char* python = getenv("BUILDKIT_PYTHON");
-  char* entry = getenv("BUILDKIT_ENTRY");
-  char** command;
-  int first = 1, i;
-  if (!program || !python || !entry || getenv("BUILDKIT_INSIDE")) return;
+  char* server = getenv("BUILDKIT_ENTRY");
+  int first = 1, status, i;
+  if (!program || !server || !server[0] || getenv("BUILDKIT_INSIDE")) return;
   if (!is_compiler(program) || is_trial()) return;
   /* For a wrapper script, the kernel has put the interpreter and its one option in front. */
   if (argc > 0 && !is_compiler(argv[0])) {
@@ -47,15 +92,6 @@ __attribute__((constructor)) static void intercept(int argc, char** argv, char**
       if (!strcmp(argv[i], program)) first = i + 1;
     }
   }
-  command = (char**)calloc((size_t)argc + 5, sizeof *command);
-  if (command) {
-    command[0] = python;
-    command[1] = (char*)"-IS";
-    command[2] = entry;
-    command[3] = program;
-    for (i = first; i < argc; ++i) command[4 + i - first] = argv[i];
-    execve(python, command, environment);
-  }
-  perror("buildkit: cannot start the launcher");
-  _exit(127);
+  if ((status = offer(server, program, first)) != kDeclined) _exit(status);
+  server[0] = 0; /* The compilers that this one starts work on its temporary files. */
 }

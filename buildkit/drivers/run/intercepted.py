@@ -1,64 +1,64 @@
-"""What an intercepted compiler becomes: `python -IS intercepted.py COMPILER ARGUMENT...`."""
+"""What the launcher does for a compiler that `buildkit run` has caught."""
 
-import io
+from __future__ import annotations
+
+import gc
+import importlib
 import os
-import sys
+
+from buildkit.base.errors import exit_status
+from buildkit.compile import launcher
+from buildkit.compile.command import Command
+from buildkit.drivers.run import launches, rust_link
+from buildkit.freshness.configured import OBSERVED_APART
+
+_DECLINED = -1
 
 
-def main(argv: list[str]) -> int:
-    from buildkit.compile import command, launcher
+def prepare_for_another() -> None:
+    """Loads in the server what each of its children would otherwise load for itself."""
+    for module in ("compile.execution", "freshness.retention"):
+        importlib.import_module(f"buildkit.{module}")
+    gc.freeze()
 
+
+def perform(argv: list[str], pid: int) -> int | None:
+    """The step's status, or None if the compiler is to run by itself."""
+    status = exit_status(lambda: _perform(argv, pid), "buildkit: ")
+    return None if status == _DECLINED else status
+
+
+def _perform(argv: list[str], pid: int) -> int:
     environment = os.environ
-    if os.path.basename(argv[0]) == "sccache" and not (argv[1:] and command.family_of(argv[1])):
-        os.execv(argv[0], argv)  # It is caching rustc, whose linker is still ours to catch.
     # The step sees the environment that it would see without `buildkit run`, and so has its keys.
     theirs = environment.pop("LD_PRELOAD", "").replace(environment.pop("BUILDKIT_PRELOAD", ""), "")
     if theirs.strip(" :"):
         environment["LD_PRELOAD"] = theirs.strip(" :")
-    argv = command.without_caches(argv)
     if any(word.startswith("conftest.") for word in argv):  # One of autoconf's trials.
-        os.execvp(argv[0], argv)
-    if "CARGO_CRATE_NAME" in environment and "-nodefaultlibs" in _expanded(argv):
-        from buildkit.drivers.run import rust_link
+        return _DECLINED
+    if rust_link.is_one(argv):
+        done = rust_link.link(argv)
+    else:
+        command = launcher.understood(argv)
+        done = _compile(command) if command and not _is_trial(command) else None
+    if done is None:
+        return _DECLINED
+    step, layout = done
+    launches.report(step, layout, pid)
+    if not launches.is_held_back(step.event.kind, step.event.source, launches.is_in_script()):
+        launcher.show(step)
+    return step.event.status
 
-        return rust_link.link(argv, _expanded(argv))
-    if "CARGO_MANIFEST_DIR" in environment and "OUT_DIR" in environment:
-        environment["BUILDKIT_TREE"] = environment["OUT_DIR"]  # Its name holds a hash of features.
-        _hold_back_messages(argv)
+
+def _is_trial(command: Command) -> bool:
+    """Meson's, like CMake's, are thrown away. A path such as /dev/fd/5 is the caller's alone."""
+    paths = [*command.inputs, command.output]
+    return any("/meson-private/" in path or path.startswith(("/dev/", "/proc/")) for path in paths)
+
+
+def _compile(command: Command) -> launcher.Done:
+    if "CARGO_MANIFEST_DIR" in os.environ and "OUT_DIR" in os.environ:
+        os.environ["BUILDKIT_TREE"] = os.environ["OUT_DIR"]  # Its name holds a hash of features.
     elif os.path.exists("build.ninja") and not os.path.exists("CMakeCache.txt"):
-        environment["BUILDKIT_TREE"] = os.getcwd()
-    sys.argv[1:] = argv
-    return launcher.main()
-
-
-class _Muted:
-    """Drops the compiler's bytes, and passes our own text on."""
-
-    def __init__(self, stream: io.TextIOBase) -> None:
-        self.buffer, self.write, self.flush = io.BytesIO(), stream.write, stream.flush
-
-
-def _hold_back_messages(argv: list[str]) -> None:
-    """cargo would repeat or hide them; `run` prints each once. A script's trials keep theirs."""
-    from buildkit.compile import command
-    from buildkit.drivers.run.journal import is_held_back
-    from buildkit.project.layout import Layout
-
-    parsed, out = command.parse(argv, os.getcwd()), os.path.realpath(os.environ["OUT_DIR"])
-    source = Layout("/", out).name(parsed.sources[0]) if parsed and parsed.sources else ""
-    if parsed and is_held_back(parsed.kind, source, out):
-        sys.stdout, sys.stderr = _Muted(sys.stdout), _Muted(sys.stderr)  # type: ignore[arg-type]
-
-
-def _expanded(argv: list[str]) -> list[str]:
-    """rustc moves a long command into a file, one argument to a line."""
-    if len(argv) != 2 or not argv[1].startswith("@"):
-        return argv
-    with open(argv[1][1:], errors="surrogateescape") as file:
-        return [argv[0], *(line.rstrip("\n").replace("\\ ", " ") for line in file)]
-
-
-if __name__ == "__main__":
-    here = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [*(entry for entry in sys.path if entry != here), here.rsplit("/", 3)[0]]
-    sys.exit(main(sys.argv[1:]))
+        os.environ["BUILDKIT_TREE"] = os.getcwd()
+    return launcher.perform(command, OBSERVED_APART)

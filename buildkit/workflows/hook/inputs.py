@@ -8,17 +8,21 @@ apart, while a source cannot go in without the header edit that it was built wit
 from __future__ import annotations
 
 import os
+from itertools import islice
 
 from buildkit.freshness.seen import History, Seen
 from buildkit.observe.facts import Snapshot, named
+from buildkit.observe.listings import matters
 from buildkit.project import settings
 from buildkit.project.layout import Layout, is_within
-from buildkit.project.suffixes import NATIVE, UNITS
+from buildkit.project.suffixes import C_FAMILY, NATIVE, UNITS
 from buildkit.store.projects import Project
 from buildkit.workflows.hook.index import Index
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container, Iterator
+
     from buildkit.observe.facts import Facts
 
 _MOST_CONSULTED = 100
@@ -46,7 +50,7 @@ class StagedInputs:
         readers = {name: seen for seen in reversed(current) for name in self._files(seen.sources)}
         latest = next(self.history.newest_first())
         still_read = self._files(latest.sources)
-        found = []
+        found, unread = [], []
         edited = {}
         for name, change in self.index.changes.items():
             if change.deleted and name in still_read and not self._is_ignored_now(name):
@@ -56,11 +60,67 @@ class StagedInputs:
                 edited[name] = readers[name]
             elif change.added and (problem := self._as_new_input(name, latest)):
                 found.append(Objection(name, problem, self._run(latest)))
+            elif not change.deleted and name.endswith((*C_FAMILY, ".rs")):
+                unread.append(name)
+        for folder in self.index.unreadable:
+            if any(is_within(name, folder) for name in readers):
+                problem = "is moved to a commit that is not checked out here"
+                found.append(Objection(folder, problem, "run `git submodule update`, and build"))
+        found += [*self._never_built(unread, current, readers), *self._links(current, latest)]
         return [*self._unseen(edited), *found, *self._new_settings()]
 
+    def _never_built(
+        self, names: list[str], current: list[Seen], read: Container[str]
+    ) -> list[Objection]:
+        if not names:
+            return []
+        from buildkit.workflows.hook.unbuilt import unbuilt_inputs
+
+        top, found = self.index.top, []
+        commands = unbuilt_inputs(self.project, current, lambda path: path[len(top) + 1 :] in read)
+        wanted = {name: current[0] for name in names if f"{top}/{name}" in commands}
+        for name in (each.file for each in self._unseen(wanted)):
+            problem = "is a source of a target that has not been built with it"
+            found.append(Objection(name, problem, self._in_folder(commands[f"{top}/{name}"])))
+        return found
+
+    def _links(self, current: list[Seen], latest: Seen) -> Iterator[Objection]:
+        """A link passes if a build has followed it as it is staged."""
+        now = Snapshot(self.layout, self.project.digests)
+        for name, change in self.index.links.items():
+            path = f"{self.index.top}/{name}"
+            user = next((seen for seen in current if self._through(path, seen)), None)
+            if user is None:
+                if change.added and (problem := self._as_new_input(name, latest)):
+                    yield Objection(name, problem, self._run(latest))
+                continue
+            on_disk = os.readlink(path) if os.path.islink(path) else None
+            if change.deleted:
+                passes = not self._through(path, latest)
+            else:
+                consulted = islice(self.history.newest_first(), _MOST_CONSULTED)
+                followed = filter(None, (self._through(path, seen) for seen in consulted))
+                passes = self.index.link_target(change) == on_disk and any(map(now.holds, followed))
+            if not passes:
+                yield Objection(
+                    name, "is a link that no build has followed as it is staged", self._run(user)
+                )
+
+    def _through(self, link: str, seen: Seen) -> Facts:
+        """What a build read at or below a path, and where that led."""
+        facts = (each.partition(":") for each in seen.sources)
+        about = (
+            k + c + n
+            for k, c, n in facts
+            if k in ("file", "link") and is_within(self.layout.path(n), link)
+        )
+        return {fact: seen.sources[fact] for fact in about}
+
     def _run(self, seen: Seen | None) -> str:
+        return self._in_folder(seen.command() if seen else "buildkit build")
+
+    def _in_folder(self, command: str) -> str:
         folder = os.path.relpath(self.project.root, self.index.top)
-        command = seen.command() if seen else "buildkit build"
         return f"run `{command}`" + ("" if folder == "." else f" in {folder}")
 
     def _in_checkout(self, name: str) -> str:
@@ -111,6 +171,19 @@ class StagedInputs:
             now = Snapshot(self.layout, self.project.digests)
             if not now.holds({listing: latest.sources[listing]}):
                 return "is new, in a folder that the build lists"
+        for subject, names in named(latest.sources, "match").items():
+            listed, _, patterns = subject.partition("//")
+            if listed == "." or is_within(ours, listed):
+                new = ours.removeprefix(listed + "/").partition("/")[0]
+                is_picked = matters(
+                    self.layout.path(listed), new, patterns.split("/"), names.split("/")
+                )
+                if (
+                    is_picked
+                    and new not in names.split("/")
+                    and (new == leaf or name.endswith(NATIVE))
+                ):
+                    return "is new, in a folder that the build lists"
         return ""
 
     def _unseen(self, edited: dict[str, Seen]) -> list[Objection]:

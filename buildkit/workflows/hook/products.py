@@ -36,6 +36,7 @@ def added_products(index: Index) -> dict[str, str]:
     """What each one is, by name. A file that only moved is not new."""
     moved = {change.old_blob for change in index.changes.values() if change.deleted}
     added = [c for c in index.changes.values() if c.added and c.blob not in moved]
+    added = [change for change in added if index.git_of(change.name) is index.git]
     found = {change.name: what for change in added if (what := _by_name(change.name))}
     suspects = [c for c in added if c.name not in found and _may_be_compiled(c)]
     contents = index.git.blobs(change.blob for change in suspects)

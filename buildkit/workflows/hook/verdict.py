@@ -7,8 +7,8 @@ import sys
 
 from buildkit.base import documents
 from buildkit.base.errors import BuildkitError, exit_status, printable
-from buildkit.project import settings
 from buildkit.project.layout import is_within
+from buildkit.project.root import find_root
 from buildkit.project.suffixes import NATIVE
 from buildkit.store import projects
 from buildkit.store.projects import Project
@@ -23,9 +23,9 @@ _MOST_LISTED = 20
 def _projects(index: Index) -> list[Project]:
     """Those around the staged files, and any other in the checkout, which may include them."""
     store = Store()
-    folders = {f"{index.top}/{os.path.dirname(name)}" for name in index.changes}
+    folders = {f"{index.top}/{os.path.dirname(name)}" for name in (*index.changes, *index.links)}
     native = any(name.endswith(NATIVE) for name in index.changes)
-    roots = {index.top, *map(settings.find_cmake_root, folders)}
+    roots = {index.top, *(find_root(f, of_cmake) for f in folders for of_cmake in (False, True))}
     for name in (
         os.listdir(home) if native and os.path.isdir(home := store.path("projects")) else ()
     ):
@@ -39,7 +39,8 @@ def objections() -> list[Objection]:
     index = Index()
     found: dict[str, Objection] = {}
     vendored: set[str] = set()
-    every = [StagedInputs(index, project) for project in _projects(index)] if index.changes else []
+    is_empty = not (index.changes or index.links or index.unreadable)
+    every = [] if is_empty else [StagedInputs(index, project) for project in _projects(index)]
     # Beside a project that is built, a CMake folder that never was is an example or a part of it.
     for staged in [each for each in every if each.history.lines] or every:
         found = {each.file: each for each in staged.objections()} | found

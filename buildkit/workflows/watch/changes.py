@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from buildkit.observe.facts import CHANGING, Facts, Reason, Snapshot, named
 from buildkit.project.layout import Layout, is_within
 from buildkit.project.own_files import own_files
 from buildkit.project.suffixes import NATIVE
+from buildkit.store.journal import Journal
 from buildkit.store.projects import Project, Record
 
 _NEVER_INPUTS = re.compile(
@@ -24,6 +25,7 @@ class Changes:
     def __init__(self, project: Project) -> None:
         self.project, self.layout = project, Layout(project.root)
         self.facts: Facts = {}
+        self._built: Container[str] = ()
         self.made: set[str] = set()  # What the build itself writes among the sources.
         # With no successful build to go by, any file that was not written during one may matter.
         self.complete = False
@@ -31,7 +33,7 @@ class Changes:
         self._guessed: dict[str, str | None] = {}
         self._restarts: Counter[str] = Counter()
         self._sources = {path for path in own_files(project.root) if path.endswith(NATIVE)}
-        if record := project.last_record():
+        if record := project.latest_record():
             self._learn(record)
             self.complete = False
 
@@ -49,9 +51,12 @@ class Changes:
         return {folder for folder in real if not is_within(folder, self.project.root)}
 
     def _now(self) -> Snapshot:
-        return Snapshot(self.layout, self.project.digests)
+        now = Snapshot(self.layout, self.project.digests)
+        now.built = self._built
+        return now
 
     def _learn(self, record: Record) -> None:
+        self._built = Journal(self.project) if record.command else ()
         # Headers of an SDK under /opt count as the system's, but people do edit them.
         headers = {
             f"file:{name}": digest
@@ -87,7 +92,9 @@ class Changes:
         self._restarts.clear()
 
     def build_failed(self, files_with_errors: Iterable[str]) -> None:
+        self._built = self._built and Journal(self.project)
         self.complete, now = False, self._now()
+        self.facts |= {f: now.value(f) for f in self.facts if f.startswith("match:")}
         for fact in self.facts.keys() & {f"file:{name}" for name in self.made}:
             self.facts[fact] = now.value(fact)
         for path in filter(os.path.isabs, files_with_errors):
@@ -99,6 +106,8 @@ class Changes:
         found = list(self._now().reasons(self.facts))
         if building:
             found = [reason for reason in found if reason.subject not in self.made]
+            # Only when it has ended will we know which new files a user's command made.
+            found = [reason for reason in found if not (self._built and reason.kind == "added")]
             self._during_build |= paths
         if found or self.complete:
             return found

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import queue
-import shlex
 import signal
 import subprocess
 import sys
@@ -21,7 +20,6 @@ import buildkit
 from buildkit.base import documents
 from buildkit.base.errors import BuildkitError
 from buildkit.observe.facts import describe
-from buildkit.project.settings import Options
 from buildkit.store.projects import Project, Record
 from buildkit.workflows.pinning import command_for, environment_for
 from buildkit.workflows.watch.changes import Changes
@@ -71,13 +69,14 @@ class Watch(events.FileSystemEventHandler):
     def __init__(
         self,
         project: Project,
-        options: Options,
-        jobs: int | None,
+        arguments: list[str],
+        folder: str,
         argv: list[str],
         say: Callable[[str], None],
     ) -> None:
+        """It builds by running buildkit with `arguments` in `folder`."""
         self.project, self.argv, self.say = project, argv, say
-        self.arguments = shlex.split(options.command())[1:] + (["-j", str(jobs)] if jobs else [])
+        self.arguments, self.folder = [arguments[0], "--json", *arguments[1:]], folder
         self.changes = Changes(project)
         self.inbox: queue.Queue[str | _Child] = queue.Queue()
         self.observer = Observer()
@@ -160,8 +159,8 @@ class Watch(events.FileSystemEventHandler):
         self.changes.build_starts()
         self._watch_outside()
         home = os.path.dirname(os.path.dirname(os.path.abspath(buildkit.__file__)))
-        argv = [sys.executable, "-P", "-c", _START, home, *self.arguments, "--json"]
-        self.build = _Child(argv, self.inbox, cwd=self.project.root, stdout=subprocess.PIPE)
+        argv = [sys.executable, "-P", "-c", _START, home, *self.arguments]
+        self.build = _Child(argv, self.inbox, cwd=self.folder, stdout=subprocess.PIPE)
 
     def _conclude(self, ended: _Child) -> Record | None:
         result = {}

@@ -6,18 +6,34 @@ names and one digest for each root, which shows that something differs and not w
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterable
 
+from buildkit.base import documents
 from buildkit.base.documents import Document
 from buildkit.binary.notes import Stamp
-from buildkit.compile.stamping import by_root, root_of
-from buildkit.observe.facts import Facts, Reason, Snapshot, merge, named
+from buildkit.observe.facts import Facts, Reason, Snapshot, merge
+from buildkit.project.layout import hide_home
 from buildkit.store.projects import Record
 
 _PACKAGES = re.compile(r".*(?:site|dist)-packages/")
 _ONLY_MESSAGES = re.compile(r"/(?:locale|gconv)")
+
+
+def root_of(name: str) -> str:
+    """/usr/include, /usr/local/cuda-13.0 and the like."""
+    parts = hide_home(name).split("/")[:-1]
+    return "/".join(parts[: 4 if parts[1:3] == ["usr", "local"] else 3]) or "/"
+
+
+@functools.lru_cache(maxsize=64)  # Units that include the same headers have the same.
+def by_root(files: frozenset[tuple[str, str]]) -> dict[str, str]:
+    roots: dict[str, dict[str, str]] = {}
+    for name, digest in files:
+        roots.setdefault(root_of(name), {})[hide_home(name)] = digest
+    return {root: documents.digest_value(each) for root, each in roots.items()}
 
 
 def _gone(now: Snapshot, names: Iterable[str]) -> list[Reason]:
@@ -34,14 +50,11 @@ def _gone(now: Snapshot, names: Iterable[str]) -> list[Reason]:
 
 def changed(now: Snapshot, tables: Iterable[Facts]) -> list[Reason]:
     facts = merge(tables)
-    read = {name: now.digests.file(now.layout.path(name)) for name in sorted(named(facts, "file"))}
-    differing = (n for n, digest in read.items() if digest not in (None, facts[f"file:{n}"]))
+    files = {fact: value for fact, value in facts.items() if fact.startswith("file:")}
     probes = {f: v for f, v in facts.items() if f[:7] == "absent:" and not _ONLY_MESSAGES.search(f)}
-    return [
-        *(Reason("changed", name) for name in differing),
-        *sorted(now.reasons(probes), key=str),
-        *_gone(now, (name for name, digest in read.items() if digest is None)),
-    ]
+    found = sorted(now.reasons({**files, **probes}), key=str)
+    gone = [each.subject for each in found if each.kind == "removed"]
+    return [each for each in found if each.kind != "removed"] + _gone(now, gone)
 
 
 def by_stamp(now: Snapshot, stamp: Stamp) -> list[Reason]:

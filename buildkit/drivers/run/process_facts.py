@@ -1,0 +1,204 @@
+"""Turns what a process read, asked and listed into facts about the tree as the run left it.
+
+A file is hashed after the run. If anything but the run changed it meanwhile, the hash may not be of
+what was read, and the fact gets a value that never holds.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import stat
+import time
+from collections.abc import Container
+
+from buildkit.drivers.run.file_history import FileHistory, Input
+from buildkit.drivers.run.launches import name_in
+from buildkit.observe import answers
+from buildkit.observe.facts import CHANGING, Facts, Inputs, absorb
+from buildkit.observe.listings import Patterns, matters
+from buildkit.observe.trace import Process
+from buildkit.project.foreign_files import looks_native, text_of, touched
+from buildkit.project.layout import is_within, tidy
+from buildkit.project.suffixes import C_FAMILY
+from buildkit.project.system_folders import is_installed
+from buildkit.tools import planners
+
+# Any other program that asks about a file and starts nothing may take its size or date for content.
+_ONLY_ASK_FOR_NAMES = (
+    *planners.SCHEDULERS,
+    "sh",
+    "cmake",
+    "git",
+    "find",
+    "rm",
+    "mkdir",
+    "test",
+    "[",
+)
+_LONGEST_SCRIPT = 1 << 20
+
+
+def asks_git(process: Process) -> bool:
+    return process.program == "git" and answers.is_question(process.argv)
+
+
+class ProcessFacts:
+    """`built` has every file and folder that a build has left; `aged`, those given old dates."""
+
+    def __init__(
+        self, history: FileHistory, built: Container[str], aged: Container[str], started: int
+    ) -> None:
+        self.history, self.built, self.aged, self.started = history, built, aged, started
+        self.now, self.root = history.now, history.now.layout.root
+        self._written_in = {os.path.dirname(path) for path in history.changed}
+        self._of = functools.cache(self._path_facts)
+        self._patterns = functools.cache(self._patterns_of)
+        self._is_gone = functools.cache(lambda folder: history.is_temporary(folder, built))
+
+    def add(self, process: Process, taken: Input, to: Inputs) -> None:
+        """For an input that no step made."""
+        kind = taken.kind
+        if kind == "o" or (kind == "k" and not process.children):
+            why = taken.text if kind == "o" else f"it asked the server at {taken.text}"
+            to.sources[f"blind:{process.program or 'the command'} could not be observed: {why}"] = (
+                ""
+            )
+        elif kind == "d":
+            to.sources.update(self._listing(process, self.history.real(taken.text)))
+        elif kind in "rFal":
+            if (
+                kind == "F"
+                and process.program == "cargo"
+                and not taken.text.endswith((".rs", ".toml"))
+            ):
+                return  # It asks the date of every file in a package.
+            if kind == "F" and process.program in ("sh", "test", "["):
+                kind = "shape"
+            elif (
+                kind == "F" and not process.children and process.program not in _ONLY_ASK_FOR_NAMES
+            ):
+                kind = "size"
+            facts, is_system = self._of(kind, taken.text)
+            absorb(to.system if is_system else to.sources, facts)
+
+    def answer_of(self, process: Process) -> Facts:
+        fact = answers.fact_for(process.argv, process.cwd, self.root)
+        read = (each.text for each in self.history.inputs[process] if each.kind == "r")
+        moved = any("/.git/" in path and self._changed_under_us(path) for path in read)
+        return {fact: CHANGING if moved else self.now.value(fact)}
+
+    def of_launch(self, sources: Facts, made: Container[str]) -> Facts:
+        """The launcher's facts, less those on `made` files and on what the run itself has ended."""
+        kept: Facts = {}
+        for fact, value in sources.items():
+            kind, _, name = fact.partition(":")
+            path = self.now.layout.path(name)
+            if kind == "blind":
+                kept[fact] = value
+            elif path in made or self._is_gone(path if kind == "absent" else os.path.dirname(path)):
+                continue
+            elif kind == "absent":
+                if (real := self.history.real(path)) in self._written_in or real in self.built:
+                    value = "/".join(
+                        n for n in value.split("/") if not self._is_made_now(f"{real}/{n}")
+                    )
+                kept.update({fact: value} if value else {})
+            elif kind == "link" or not self._is_made_now(self.history.real(path)):
+                kept[fact] = value
+            elif kind == "file" and self.now.digests.file(path) == value:
+                kept[fact] = value  # A download, or the user's choices.
+        return kept
+
+    def _is_made_now(self, real: str) -> bool:
+        return real in self.history.changed or real in self.history.folders
+
+    def _changed_under_us(self, path: str) -> bool:
+        real = self.history.real(path)
+        is_ours = self._is_made_now(real) or real in self.aged
+        return not is_ours and self.started <= touched(real) <= time.time_ns()
+
+    def _path_facts(self, kind: str, spelled: str) -> tuple[Facts, bool]:
+        path, real = tidy(spelled), self.history.real(spelled)
+        name, is_system = name_in(self.root, path), is_installed(path, self.root)
+        if self._is_gone(os.path.dirname(real)):
+            return {}, is_system
+        try:
+            mode = os.stat(path).st_mode
+        except (OSError, ValueError):
+            mode = 0
+        if kind == "a":
+            folder, _, leaf = path.rpartition("/")
+            is_output = real in self.built or self._is_made_now(real) or leaf in ("", "..")
+            return {} if is_output else {
+                f"absent:{name_in(self.root, folder or '/')}": leaf
+            }, is_system
+        facts: Facts = {}
+        if real != path and not is_system and path not in self.built:
+            facts[f"link:{name}"] = self.now.value(f"link:{name}")
+        if not mode:  # Unless the run removed it, the user did so meanwhile.
+            is_lost = kind == "r" and not is_system and not self._is_made_now(real)
+            facts.update(
+                {f"file:{name}": CHANGING} if is_lost and is_within(real, self.root) else {}
+            )
+        elif stat.S_ISREG(mode) and (kind == "r" or (kind == "size" and self._is_source(real))):
+            digest = self.now.digests.file(path)
+            facts[f"file:{name}"] = CHANGING if self._changed_under_us(path) else digest or ""
+        elif (
+            real not in self.built and not self._is_made_now(real) and real not in self._written_in
+        ):
+            facts[f"kind:{name}"] = "folder" if stat.S_ISDIR(mode) else "file"
+            if kind == "shape" and stat.S_ISREG(mode) and not is_system:
+                facts[f"shape:{name}"] = self.now.value(f"shape:{name}")
+        return facts, is_system
+
+    def _is_source(self, real: str) -> bool:
+        is_own = is_within(real, self.root) and not is_installed(real, self.root)
+        return is_own and real not in self.built and not self._is_made_now(real)
+
+    def _listing(self, process: Process, folder: str) -> Facts:
+        """None for a folder that only builds fill, or that is not the project's to begin with."""
+        is_near = is_within(folder, self.root) or not is_within(self.root, folder)
+        if is_installed(folder, self.root) or not is_near or not os.path.isdir(folder):
+            return {}
+        names = self.now.names_in(folder)
+        if folder in self.built and not names:
+            return {}
+        inputs = self.history.inputs[process]
+        spellings = {each.text.rstrip("/.") for each in inputs if each.kind == "F"}
+        spellings = {path for path in spellings if self.history.real(path) == folder}
+        patterns = self._patterns(process).for_folder(
+            {folder, *spellings}, self._is_searched_for_code(process, folder, names)
+        )
+        if not patterns:
+            return {}
+        late = {
+            name
+            for name in (names if touched(folder) >= self.started else ())
+            if self._changed_under_us(path := f"{folder}/{name}")
+            and os.path.isfile(path)
+            and matters(folder, name, patterns, names)
+        }
+        fact = f"match:{name_in(self.root, folder)}//{'/'.join(patterns)}"
+        return {fact: "/".join(sorted(names - late))}
+
+    def _is_searched_for_code(self, process: Process, folder: str, names: set[str]) -> bool:
+        """Whether the program would list it for ends of its own, whatever its script says."""
+        if process.program == "python":
+            return folder in (self.root, process.cwd) or any(name.endswith(".py") for name in names)
+        return "Cargo.toml" in names
+
+    def _patterns_of(self, process: Process) -> Patterns:
+        readers = dict.fromkeys((process, process.image))
+        read = (each for one in readers for each in self.history.inputs[one] if each.kind == "r")
+        paths = {self.history.real(each.text) for each in read}
+        scripts = [
+            path
+            for path in sorted(paths)
+            if not is_installed(path, self.root)
+            and not path.endswith(C_FAMILY)
+            and os.path.isfile(path)
+            and os.path.getsize(path) < _LONGEST_SCRIPT
+            and not looks_native(path)
+        ]
+        return Patterns(process.program, [*process.argv, *map(text_of, scripts)])

@@ -1,0 +1,65 @@
+"""Takes files out of a build tool's sight, or gives them an old date, and afterwards puts back
+whatever the tool did not make again."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Container
+from contextlib import suppress
+
+_LONG_AGO = 1_000_000_000  # One second after the epoch: Ninja takes zero to mean "missing".
+
+
+class Withdrawals:
+    """`folder` keeps the files meanwhile. `made_folders` may go too, once they are empty."""
+
+    def __init__(self, folder: str, made_folders: Container[str]) -> None:
+        self._folder, self._made_folders = folder, made_folders
+        self.held: dict[str, str] = {}
+        self.aged: dict[str, int] = {}
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.held or path in self.aged
+
+    def hold(self, path: str) -> None:
+        if path in self.held or not os.path.lexists(path):
+            return
+        self._restore_date(path)
+        os.makedirs(self._folder, exist_ok=True)
+        try:
+            shutil.move(path, aside := f"{self._folder}/{len(self.held)}")
+            self.held[path] = aside
+        except OSError:
+            self.age(path)
+
+    def clear_folders(self) -> None:
+        """A recipe that makes its folder with a plain `mkdir` fails on one that is there."""
+        for folder in {os.path.dirname(path) for path in self.held}:
+            with suppress(OSError):
+                while folder in self._made_folders and folder != os.getcwd():
+                    os.rmdir(folder)
+                    folder = os.path.dirname(folder)
+
+    def age(self, path: str) -> None:
+        with suppress(OSError):
+            date = os.lstat(path).st_mtime_ns
+            if path not in self and not os.path.islink(path) and date > _LONG_AGO:
+                os.utime(path, ns=(_LONG_AGO, _LONG_AGO))
+                self.aged[path] = date
+
+    def _restore_date(self, path: str) -> None:
+        with suppress(OSError):
+            if path in self.aged and os.stat(path).st_mtime_ns == _LONG_AGO:
+                os.utime(path, ns=(self.aged[path], self.aged[path]))
+
+    def put_back(self) -> list[str]:
+        """Returns the held files that nothing made again."""
+        missing = [path for path in self.held if not os.path.lexists(path)]
+        for path in missing:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            shutil.move(self.held[path], path)
+        for path in self.aged:
+            self._restore_date(path)
+        shutil.rmtree(self._folder, ignore_errors=True)
+        return missing

@@ -1,0 +1,27 @@
+"""Tells the files that were installed on the machine from those that people edit."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+SYSTEM_FOLDERS = (
+    *("/usr/", "/lib", "/bin/", "/sbin/", "/etc/", "/opt/", "/nix/", "/snap/", "/var/lib/"),
+    sys.base_prefix + "/",
+)
+
+
+def is_packaged(path: str) -> bool:
+    """Whether it lies among a Python environment's packages."""
+    return "/site-packages/" in f"/{path}/" or "/dist-packages/" in f"/{path}/"
+
+
+def is_installed(path: str, root: str) -> bool:
+    """Whether an absolute path is the machine's, as seen from the project at `root`."""
+    if is_packaged(path.removeprefix(root)):
+        return True
+    prefix, is_program, _ = path.rpartition("/bin/")
+    if is_program and prefix != root and os.path.exists(f"{prefix}/pyvenv.cfg"):
+        return True
+    is_outside = not f"{path}/".startswith(root.rstrip("/") + "/")
+    return is_outside and f"{path}/".startswith((*SYSTEM_FOLDERS, os.path.expanduser("~/.")))

@@ -1,0 +1,115 @@
+"""What we know of the programs that decide which steps to run, and of the notes that they keep."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Callable, Mapping
+
+from buildkit.observe.steps import ARCHIVE, DEVICE_CODE, LINKED, PACKAGE, Output
+from buildkit.project.root import with_parents
+
+# These read their rules anew at each start, and redo every step whose command has changed.
+TRACKERS = ("cargo", "ninja")
+# These ask only for dates, and stop at a failure: no step's status or words steer them otherwise.
+SCHEDULERS = (*TRACKERS, "make")
+# What these write comes from the network, which no fact covers: it counts as a source.
+FETCHERS = ("curl", "wget", "git", "scp", "rsync", "svn")
+# A process that writes one of these has configured a build tree.
+TREE_RULES = ("/build.ninja", "/CMakeFiles/cmake.check_cache")
+# Tools write these, but they hold the user's choices: they are sources.
+_CHOICES = ("/Cargo.lock", "/CMakeCache.txt", "/meson-private/coredata.dat", "/uv.lock")
+_NOTES = re.compile(
+    r"/\.ninja_(?:log|deps|lock)[^/]*$|/CMakeFiles/(?:Progress|.*/(?:compiler_)?depend\.\w+$)"
+    r"|/meson-logs/|\.(?:dist|egg)-info(?:/|$)|/\.git/(?!.*(?:HEAD|refs)\b)|/__pycache__(?:/|$)"
+    r"|/\.cache/(?:pip|uv|go-build|ccache)(?:/|$)|/\.(?:npm|ccache)/|/go/telemetry(?:/|$)"
+)
+_DEPENDENCY_LIST = re.compile(r"\.(?:d|dep|deps|P|Po|Plo|Tpo)$")
+_REHEARSAL = re.compile(r"-[a-zA-Z]*[nt]|--dry-run|--unit-graph|--build-plan")
+_ONLY_PACE = re.compile(
+    r"\0(?:(?:-j|--jobs|--parallel|-l)[\0=]?\d*|-[sk]|--silent|--keep-going)(?=\0|$)"
+)
+
+
+def script_folder(environment: Mapping[str, str], is_script: bool) -> str | None:
+    """The folder of the cargo build script that a child of cargo is, or compiles the crate of."""
+    mark = "NUM_JOBS" if is_script else "CARGO_CRATE_NAME"
+    is_both = is_script and "CARGO_CRATE_NAME" in environment
+    return environment.get("OUT_DIR") if mark in environment and not is_both else None
+
+
+def reinstalling(words: list[str], package: Callable[[], str]) -> list[str]:
+    """uv keeps wheels of its own, by the dates of a few files, and takes no other hint."""
+    verbs = [at for at, word in enumerate(words) if word in ("install", "sync", "run")]
+    if os.path.basename(words[0]) != "uv" or not verbs or "tool" in words[: verbs[0]]:
+        return words
+    option = ["--reinstall-package", name] if (name := package()) else ["--reinstall"]
+    return [*words[: verbs[0] + 1], *option, *words[verbs[0] + 1 :]]
+
+
+def holds_choices(path: str) -> bool:
+    return path.endswith(_CHOICES)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_below(folder: str, *marks: str) -> bool:
+    return any(os.path.exists(f"{each}/{mark}") for each in with_parents(folder) for mark in marks)
+
+
+def is_cargos_output(path: str) -> bool:
+    return _is_below(os.path.dirname(path), ".cargo-lock", ".cargo-build-lock", ".rustc_info.json")
+
+
+def is_downloaded_crate(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{mark}") for mark in (".cargo-ok", ".cargo-checksum.json"))
+
+
+def forget_folders() -> None:
+    """Call this after a build, which may have made some of the marks that are looked for."""
+    _is_below.cache_clear()
+
+
+def is_note(program: str, path: str) -> bool:
+    """Whether `program` keeps this file only to know what it need not do again."""
+    if _NOTES.search(path):
+        return True
+    if program in SCHEDULERS and _DEPENDENCY_LIST.search(path):
+        return True
+    if program == "cargo" and not path.endswith(("config.toml", "/config")):
+        return (
+            "/.cargo/" in path
+            or "/.git/" in path
+            or is_cargos_output(path)
+            or _is_below(os.path.dirname(path), "CACHEDIR.TAG")
+        )
+    return "/incremental/" in path and is_cargos_output(path)
+
+
+def only_rehearses(argv: list[str]) -> bool:
+    return any(_REHEARSAL.fullmatch(word) for word in argv[1 : (*argv, "--").index("--")])
+
+
+def without_pace(words: list[str]) -> str:
+    """A command line, less the options that only say how fast or how loudly to build."""
+    is_scheduler = os.path.basename(words[0]) in (*SCHEDULERS, "gmake", "cmake", "meson")
+    return _ONLY_PACE.sub("", "\0".join(words)) if is_scheduler else "\0".join(words)
+
+
+def worth_showing(binaries: list[str], files: Mapping[str, Output]) -> list[str]:
+    """A command's programs, less cargo's inner copies; else its archives or objects."""
+    inner = {
+        path for path in binaries if re.search(r"/(?:deps|build)/", path) and is_cargos_output(path)
+    }
+    inner = {path for path in inner if not _is_lifted(path)}
+    lifted = {files[path]["digest"] for path in binaries if path not in inner}
+    tests = {
+        p for p in inner if re.search(r"/deps/[^/.]+$", p) and files[p]["digest"] not in lifted
+    }
+    shown = [path for path in binaries if path not in inner or path in tests]
+    final = [path for path in shown if files[path]["kind"] in (LINKED, DEVICE_CODE, PACKAGE)]
+    return sorted(final or [path for path in shown if files[path]["kind"] == ARCHIVE] or shown)
+
+
+def _is_lifted(path: str) -> bool:
+    return os.path.exists(os.path.dirname(path) + "/.cargo-lock")
