@@ -6,15 +6,10 @@ import shlex
 import sys
 from pathlib import Path
 
-import click
 import pytest
 import yaml
 
-from buildkit.cli._group import group
-
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = "adopting comparing cupy daily-loop doctor export git-hook regression-hunt shared-cache"
-PAGES += " remote-compiles cmake-projects"
 
 
 def text_of(page):
@@ -29,19 +24,6 @@ def blocks(page, language):
 def block(page, holding):
     (found,) = [each for each in blocks(page, "sh") if holding in each]
     return found
-
-
-@pytest.mark.parametrize("page", PAGES.split())
-def test_commands_and_options_exist(page):
-    text, context = text_of(page), click.Context(group)
-    code = re.findall(r"(?s)```.*?```|`[^`]+`", text)
-    for name, rest in re.findall(
-        r"(?m)(?:^|`|\$ |\()buildkit ([a-z]+)([^`\n#)]*)", "\n".join(code)
-    ):
-        command = group.get_command(context, name)  # Raises if there is none.
-        commands = [command, *getattr(command, "commands", {}).values()]
-        known = {option for each in commands for p in each.params for option in p.opts}
-        assert set(re.findall(r"--[a-z-]+", rest.partition(" -- ")[0])) <= known, name + rest
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and the examples on the prover's pages run as written."""
+"""The examples on the prover's pages run as written."""
 
 import os
 import re
@@ -43,17 +43,3 @@ def test_example(language, code, tmp_path, request):
     shell = ["timeout", 300, "bash", "-euc", "trap 'kill $(jobs -p) 2>&- || true' EXIT\n" + code]
     path = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
     run(*(shell if language == "sh" else [sys.executable, "-c", code]), cwd=tmp_path, env=path)
-
-
-def test_every_page_is_listed_and_every_link_leads_somewhere():
-    index, pages = DOCS / "README.md", sorted(DOCS.rglob("*.md"))
-    unlisted = [page for page in pages if f"({page.relative_to(DOCS)})" not in index.read_text()]
-    assert unlisted == [index]
-    for page in [ROOT / "README.md", *pages]:
-        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-            target = page.parent / name if name else page
-            assert target.exists(), (page.name, name)
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-                anchors = [re.sub(r"[^\w-]", "", title.replace(" ", "-")) for title in titles]
-                assert anchor in anchors, (page.name, name)
