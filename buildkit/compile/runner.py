@@ -76,11 +76,14 @@ class Runner(StepContext):
 
         `around` lasts while the command runs, and may add to the recording's environment.
         """
+        from buildkit.observe.traced_step import under_tracer  # The launcher needs none of it.
+
         step = Step(event)
         event.started, started = time.time(), time.time_ns()
         with self.recording() as recording:
+            command = under_tracer(recording, event.command)
             with self.budget.taking(0), around(recording):
-                event.conclude(self.processes.run(event.command, event.cwd, recording.environment))
+                event.conclude(self.processes.run(command, event.cwd, recording.environment))
             seen = self.observer.observe(recording, role, started)
         step.programs, step.opened_once = list(seen.programs), seen.opened_once
         step.inputs = seen.inputs

@@ -151,6 +151,7 @@ class Snapshot:
         self.environment = os.environ if environment is None else environment
         self.built: Container[str] = ()  # Paths that builds made, which no listing counts.
         self._held: set[tuple[str, str]] = set()
+        self._answers: dict[str, str] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._real_folders: dict[str, str] = {}
         self._probes: dict[str, int] = {}  # How many names have been sought in each folder.
@@ -172,7 +173,9 @@ class Snapshot:
         if kind == "answer":
             from buildkit.observe import answers
 
-            return answers.ask(subject, self.layout.root, self.environment)
+            if subject not in self._answers:
+                self._answers[subject] = answers.ask(subject, self.layout.root, self.environment)
+            return self._answers[subject]
         if kind == "match":
             return "/".join(sorted(self.names_in(self.layout.path(subject.partition("//")[0]))))
         path = self.layout.path(subject)

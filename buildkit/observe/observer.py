@@ -1,4 +1,4 @@
-"""Turns the recorder's log into facts.
+"""Turns the recorder's log, with what the tracer adds to it, into facts.
 
 The digest of a file is taken after the step, so it must be shown to be the digest of what the step
 read. The recorder logs each file's inode and ctime when it is opened; if either is different once
@@ -15,6 +15,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from buildkit.base import documents
 from buildkit.base.digests import Digests, is_settled
@@ -23,6 +24,7 @@ from buildkit.observe.facts import CHANGING, Inputs, Snapshot, absorb
 from buildkit.observe.recorder import Recording
 from buildkit.project import environment as variables
 from buildkit.project.layout import Layout, is_generated, is_in_project, is_within, tidy
+from buildkit.project.suffixes import C_FAMILY, CMAKE
 
 COMPILER, SCRIPT, CONFIGURE = "compiler", "script", "configure"
 
@@ -32,6 +34,7 @@ _PACKAGES = re.compile(r"(?:^|/)(?:site|dist)-packages(?:/|$)")
 _INTERPRETER = re.compile(r"busybox|printenv|[gm]?awk|g?make|node|(?:py|perl|ruby|tclsh).*")
 _SHELL_VARIABLE = re.compile(r"\$(?:\{#?|\(\( *)?([A-Za-z_]\w*)")
 _COMPUTED_VARIABLE = re.compile(r"\beval\b|\$\{!")
+_ASKS_SIZE = re.compile(rb"(?i:file)\s*\(\s*SIZE\b")
 _CAPITALS = re.compile(rb"\b[A-Z][A-Z0-9_]+\b")
 
 
@@ -66,8 +69,9 @@ def _opened_once(events: Mapping[str, int]) -> set[int]:
     for event, times in events.items():
         if event[0] == "r":
             opened[int(event[1:].partition(" ")[0])] += times
-        elif event[0] == "F" and event.endswith("/CMakeLists.txt") and os.path.exists(event[1:]):
-            opened[os.stat(event[1:]).st_ino] += 2
+        if event.endswith("/CMakeLists.txt") and event.startswith(("F", "r0 ")):
+            with suppress(OSError):
+                opened[os.stat(event[event.index("/") :]).st_ino] += 2
     return {inode for inode, times in opened.items() if times == 1}
 
 
@@ -89,14 +93,20 @@ class Observer:
         ignored: Iterable[str] = (),
     ) -> Observation:
         """`ignored` names the files that the caller accounts for in another way."""
-        events = recording.events()
+        events, is_traced = recording.events(), False
+        if events is not None and os.path.exists(recording.trace_log):
+            from buildkit.observe.traced_step import TracedStep  # A compile needs none of it.
+
+            trace = TracedStep(recording)
+            events.update(trace.beyond(events))
+            is_traced = trace.is_whole
         near, far = self._divide(events or [], recording.scratch)
         own = set(ignored)
-        seen = _Reading(self, recording, role, started_ns, own).read(near)
-        key = (role, frozenset(far), frozenset(n for n in own if not is_generated(n)))
+        seen = _Reading(self, recording, role, started_ns, own, is_traced).read(near)
+        key = (role, is_traced, frozenset(far), frozenset(n for n in own if not is_generated(n)))
         shared = self._far.get(key)
         if shared is None or not shared.is_undisturbed():
-            shared = _Reading(self, recording, role, started_ns, own).read(far)
+            shared = _Reading(self, recording, role, started_ns, own, is_traced).read(far)
             if not shared.inputs.doubts and not shared.outputs:
                 self._far[key] = shared
         seen.add(shared)
@@ -104,7 +114,7 @@ class Observer:
             seen.opened_once = _opened_once(events or {})
         if events is None:
             seen.inputs.sources["blind:the recorder's log is lost, damaged or too long"] = ""
-        elif not any(event[0] == "t" for event in events):
+        elif not is_traced and not any(event[0] == "t" for event in events):
             seen.inputs.sources["blind:the recorder cannot see into its program"] = ""
         return seen
 
@@ -140,8 +150,15 @@ class Observer:
 
 class _Reading:
     def __init__(
-        self, observer: Observer, recording: Recording, role: str, started: int, ignored: set[str]
+        self,
+        observer: Observer,
+        recording: Recording,
+        role: str,
+        started: int,
+        ignored: set[str],
+        is_traced: bool,
     ) -> None:
+        self.is_traced = is_traced
         self.observer, self.layout, self.role = observer, observer.layout, role
         self.recording, self.started, self.ignored = recording, started, ignored
         self.now = Snapshot(self.layout, observer.digests, recording.original)
@@ -162,6 +179,13 @@ class _Reading:
     def blind(self, why: str) -> None:
         self.result.inputs.sources["blind:" + why] = ""
 
+    def unrecorded(self, why: str) -> None:
+        """The tracer sees the files of such a program, but not which variables it reads."""
+        if self.is_traced:
+            self._add_present("host:environment")
+        else:
+            self.blind(why)
+
     def read(self, events: list[str]) -> Observation:
         names: dict[str, str] = {}
         paths: list[tuple[str, str, str, str]] = []
@@ -175,12 +199,16 @@ class _Reading:
                 self._shell_text(text)
             elif kind == "n":
                 self._searched(text, started=True)
+            elif kind == "v":
+                self.unrecorded(f"it cleared the environment of {text}")
             elif kind == "o":
+                self.unrecorded(text)
+            elif kind == "O":
                 self.blind(text)
             else:
                 if kind in "rdtx":
                     inode, ctime, text = text.split(" ", 2)
-                    seen = f"{inode} {int(ctime)}"
+                    seen = f"{inode} {int(ctime)}" if inode != "0" else ""  # As from the tracer.
                 if text not in names:
                     names[text] = self._name(text)
                 if names[text]:
@@ -189,6 +217,12 @@ class _Reading:
         self.made = tuple(name + "/" for kind, _, name, _ in paths if kind == "m")
         self.read_files = {name for kind, _, name, _ in paths if kind == "r"}
         self._find_toolchains(paths)
+        if self.role != COMPILER and any(map(self._asks_sizes, self.read_files)):
+            # CMake asks about every source that it is given, and those may change freely.
+            paths = [
+                ("F" if kind == "f" and not path.endswith(C_FAMILY) else kind, path, name, seen)
+                for kind, path, name, seen in paths
+            ]
         for kind, path, name, seen in paths:
             if kind == "s" and os.path.isfile(path):
                 self._shell_text(os.fsdecode(documents.read_bytes(path)))
@@ -207,9 +241,15 @@ class _Reading:
                     self._add_present("host:folder")
         return self.result
 
+    def _asks_sizes(self, name: str) -> bool:
+        path = self.layout.path(name)
+        is_script = name.endswith(CMAKE) and (is_in_project(name) or is_generated(name))
+        text = documents.read_bytes(path) if is_script and os.path.isfile(path) else b""
+        return b"SIZE" in text and bool(_ASKS_SIZE.search(text))
+
     def _name(self, path: str) -> str:
         """Empty for what is no input: the kernel's files, and the step's temporary ones."""
-        ours = is_within(path, self.recording.scratch) or path == self.recording.library
+        ours = is_within(path, self.recording.scratch) or is_within(path, self.recording.tools)
         return "" if ours or _NOT_FILES.match(path) else self.layout.name(path, self._tidy(path))
 
     def _tidy(self, path: str) -> str:
@@ -316,7 +356,7 @@ class _Reading:
         path = variables.which(program, self.recording.original)
         digest = self.result.inputs.system["which:" + program]
         if started and path and not self.observer.nature(path, digest)[0]:
-            self.blind(f"the recorder cannot see into {program}")
+            self.unrecorded(f"the recorder cannot see into {program}")
 
     def _started(self, path: str, name: str, digest: str) -> None:
         if digest == CHANGING or not os.path.isfile(path):
@@ -324,7 +364,7 @@ class _Reading:
         self.result.programs[name] = digest
         visible, script = self.observer.nature(path, digest)
         if not visible:
-            self.blind(f"the recorder cannot see into {os.path.basename(name)}")
+            self.unrecorded(f"the recorder cannot see into {os.path.basename(name)}")
         if self.role == COMPILER:
             # A wrapper script reads the environment without getenv, but has to name what it wants.
             self.variables.update(word.decode() for word in _CAPITALS.findall(script))

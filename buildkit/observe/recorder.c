@@ -400,6 +400,20 @@ static void log_shell(int argc, char** argv) {
   if (strcmp(name, "env") == 0 && (argc == 1 || argv[argc - 1][0] == '-')) emit('E', NULL, "", "");
 }
 
+// These make many calls, and all of them through the C library. Stopping them at each would make a
+// configure or a nested build several times as slow, so a tracer above us is told not to.
+static void vouch_for_program(const char* path) {
+  static const char* const plain[] = {"cmake", "ninja",    "cc1", "cc1plus", "as",
+                                      "ar",    "ranlib",   "ld",  "ld.bfd",  "cicc",
+                                      "ptxas", "cudafe++", NULL};
+  const char* dash = strrchr(basename(path), '-');
+  const char* name = dash ? dash + 1 : basename(path);
+  const char* tracer = lookup(environ, "BUILDKIT_TRACER");
+  is_tracer = tracer && strcmp(tracer, path) == 0;
+  is_vouched_for = tracer && log_fd >= 0 && is_among(name, plain);
+  if (is_vouched_for) KERNEL(SYS_close, -777);  // tracer.c knows this number.
+}
+
 __attribute__((constructor)) static void on_start(int argc, char** argv) {
   int saved = errno, skip = 0;
   char program[PATH_MAX] = "";
@@ -412,6 +426,7 @@ __attribute__((constructor)) static void on_start(int argc, char** argv) {
   if (KERNEL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1) > 0) {
     seen_as('t', AT_FDCWD, program);
   }
+  vouch_for_program(program);
   log_shell(argc, argv);
   dl_iterate_phdr(log_library, &skip);
   libraries_at_start = -skip;

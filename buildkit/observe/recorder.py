@@ -17,7 +17,7 @@ from buildkit.project.environment import which
 INSIDE = "BUILDKIT_INSIDE"  # Set for every step: a launcher below it has nothing left to do.
 MOST_EVENTS = 2_000_000  # Distinct ones, in one step.
 _LONGEST_EVENT = 4 << 20  # The kernel's limit on one argument is far lower.
-_EVENT = re.compile(r"[rdtx]\d{1,20} \d{1,30} /|[aDfFwmls]/|[enocE]", re.ASCII)
+_EVENT = re.compile(r"[rdtx]\d{1,20} \d{1,30} /|[aDfFwmls]/|[envoOcE]", re.ASCII)
 
 
 def native_helper(folder: str, source: str, flags: list[str], headers: Iterable[str] = ()) -> str:
@@ -89,9 +89,10 @@ class Recording:
         self, library: str, environment: Mapping[str, str], parent: str | None = None
     ) -> None:
         self.library = library
+        self.tools = os.path.dirname(os.path.dirname(library))  # Where our other helpers are too.
         self.original = environment
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="buildkit-", dir=parent))
-        self._log = f"{self.scratch}/recorder.log"
+        self._log, self.trace_log = f"{self.scratch}/recorder.log", f"{self.scratch}/tracer.log"
         os.close(os.open(self._log, os.O_CREAT | os.O_WRONLY, 0o600))
         if not _can_preload(library):
             if not _can_preload(self.scratch):

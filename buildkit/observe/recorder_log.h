@@ -8,6 +8,7 @@
 //   w  path written    m  folder made        l  link resolved
 //   e  variable read   x  program started    n  program sought on PATH     o  we lose sight here
 //   c  shell argument  s  file read by a shell                             E  any variable read
+//   v  program started without us                O  as o, in a program that the tracer leaves to us
 //
 // Nothing is buffered, so the log is right across fork, vfork, exec and kill. If an event cannot
 // be written the log is deleted: a log with a hole in it would pass for a complete one.
@@ -28,7 +29,7 @@
 
 static char log_path[PATH_MAX];
 static int log_fd = -1;
-static int is_shell;
+static int is_shell, is_tracer, is_vouched_for;
 static size_t scratch_length;  // The log's folder holds the step's temporary files.
 
 static const char* lookup(char* const* environment, const char* name) {
@@ -62,7 +63,8 @@ static long open_log(void) {
 }
 
 static void emit(char kind, const struct stat* seen, const char* folder, const char* text) {
-  if (!recording()) return;
+  if (!recording() || (is_tracer && !strchr("xna", kind))) return;
+  if (kind == 'o' && is_vouched_for) kind = 'O';
   int saved = errno;
   size_t room = strlen(folder) + strlen(text) + 64;
   char event[room];
@@ -143,7 +145,7 @@ static int opened(int fd, int folder, const char* path, int writes) {
 static void probed(int folder, const char* path) {
   int saved = errno;
   struct stat status;
-  if (!path || !path[0]) return;
+  if (!path || !path[0] || is_tracer) return;
   if (raw_stat(folder, path, &status, 0) != 0) {
     missed(folder, path);
   } else if (S_ISDIR(status.st_mode)) {

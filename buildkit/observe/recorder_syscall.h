@@ -24,7 +24,7 @@ static void starting(const char* program, int searches, char* const* environment
   const char* log = lookup(environment, "BUILDKIT_RECORD");
   if (!recording()) return;
   if (!preload || !strstr(preload, "recorder") || !log || strcmp(log, log_path) != 0) {
-    emit('o', NULL, "it cleared the environment of ", program);
+    emit('v', NULL, "", program);
   }
   if (searches && !strchr(program, '/')) {
     emit('n', NULL, "", program);

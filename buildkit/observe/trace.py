@@ -23,6 +23,7 @@ _PASSING = re.compile(
     r"/(?:proc|sys|run|var/run|dev(?!/shm/))(?:/|$)|/usr/(?:lib|share)/(?:locale|zoneinfo)|.*/gconv/"
     r"|/etc/(?:ld\.so\.|passwd|group|nsswitch|resolv|host|localtime|gai|selinux|ssl|mtab)"
 )
+_SESSION_SERVERS = re.compile(r"nscd|systemd|dbus|/dev/log|ssh|gpg|X11|nvidia|pymp-|/buildkit-")
 
 
 def tracer_program(folder: str) -> str:
@@ -40,6 +41,11 @@ def family_of(program: str) -> str:
 def is_passing(path: str) -> bool:
     """Whether a file describes the moment or the session, and is no input to any build."""
     return bool(_PASSING.match(path))
+
+
+def is_session_server(address: str) -> bool:
+    """Whether a local server is one that makes no part of a build."""
+    return bool(_SESSION_SERVERS.search(address))
 
 
 class Asker:

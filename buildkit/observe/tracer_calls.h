@@ -16,7 +16,7 @@ enum { kTrackedFds = 256 };
 
 struct Process {
   pid_t pid;
-  int threads, is_leaving, asks_nothing, needs_no_ring;
+  int threads, is_leaving, is_recorded, asks_nothing, needs_no_ring;
   // A descriptor is logged at its first read, and at its first write after each new input.
   unsigned inputs, written_at[kTrackedFds];
   char was_read[kTrackedFds];
@@ -91,7 +91,7 @@ static void sets_up_ring(struct Process* process, pid_t tid, uint64_t parameters
   }
 }
 
-static void connects(struct Process* process, pid_t tid, struct Call* call) {
+static void connects(pid_t tid, struct Call* call) {
   struct sockaddr_un address = {0};
   size_t size = call->arguments[2] < sizeof address ? call->arguments[2] : sizeof address - 1;
   if (!peek(tid, call->arguments[1], &address, size)) return;
@@ -152,7 +152,7 @@ static void on_entry(struct Process* process, pid_t tid, struct Call* call) {
       if (!call->path[0]) path_of_fd(tid, (int)a[0], call->path);
       break;
     case SYS_fchmod: call->kind = 'c', path_of_fd(tid, (int)a[0], call->path); break;
-    case SYS_connect: connects(process, tid, call); break;
+    case SYS_connect: connects(tid, call); break;
     case 425: sets_up_ring(process, tid, a[1]); break;  // io_uring_setup
     case SYS_chroot: case SYS_pivot_root: case SYS_mount: case SYS_setns:
     case SYS_open_by_handle_at: call->kind = 'o', strcpy(call->path, "it sees other folders"); break;

@@ -298,25 +298,6 @@ def test_a_precompiled_header_is_followed(hello):
     assert hello.output() == "2"
 
 
-def test_a_step_that_cannot_be_observed_always_runs_and_is_never_fresh(project, tmp_path):
-    source = (
-        "#include <stdio.h>\nint main(int n, char** v) {"
-        'printf("#define VALUE %c\\n", fgetc(fopen(v[1], "r"))); }'
-    )
-    command = ["gcc", "-static", "-x", "c", "-", "-o", tmp_path / "gen"]
-    subprocess.run(command, input=source, text=True, check=True)
-    project.cmake(
-        f"add_custom_command(OUTPUT value.h COMMAND {tmp_path}/gen ${{CMAKE_SOURCE_DIR}}/digit "
-        "> value.h)\nadd_executable(app main.c value.h)\n"
-        "target_include_directories(app PRIVATE ${CMAKE_BINARY_DIR})"
-    )
-    project.write({"main.c": "#include <value.h>\n" + PRINT, "digit": "1"})
-    assert "cannot see into gen" in project.build()["stderr"]
-    assert "cannot see into gen" in project.buildkit("path", "app", status=1).stderr
-    project.edit("digit", "1", "2")
-    assert project.output() == "2"
-
-
 def test_native_is_not_shared_between_kinds_of_cpu(hello):
     hello.build("-DCMAKE_C_FLAGS=-march=native")
     on_another_cpu = (

@@ -1,6 +1,7 @@
-// Preloaded under CMake, to let the driver answer from the store. go_between.py is the other end.
+// Preloaded under CMake and its commands, to let the driver answer from the store. go_between.py is
+// the other end.
 //
-// A question is one packet: 'p' and the path of a program that CMake has just started, or 's' and
+// A question is one packet: 'p' and the path of a program that has just started, or 's' and
 // the path of a download script that it is about to read. The answer is any number of packets for
 // standard output ('1') and error ('2'), then 'x' and a status. No answer means "carry on".
 
@@ -63,7 +64,8 @@ static int ask(char kind, const char* path) {
 __attribute__((constructor)) static void on_start(void) {
   const char* program = (const char*)getauxval(AT_EXECFN);
   int saved = errno;
-  int status = program && variable("BUILDKIT_PROBES=") ? ask('p', program) : -1;
+  int asks = program && (variable("BUILDKIT_PROBES=") || strcmp(basename(program), "git") == 0);
+  int status = asks ? ask('p', program) : -1;
   if (status >= 0) _exit(status);
   errno = saved;
 }

@@ -1,4 +1,4 @@
-"""Lets the driver stand in for the compiler probes and downloads that CMake starts.
+"""Lets us stand in for the compiler probes, downloads and git commands that a step starts.
 
 CMake runs unchanged, with go_between.c preloaded, and leaves no trace of it in the work tree.
 """
@@ -28,6 +28,8 @@ class Asker:
     argv: list[str]
     cwd: str
     environment: dict[str, str]
+    reads_script: bool
+    is_child_of_cmake: bool
 
 
 Answer = Callable[[Asker], Finished | None]
@@ -62,7 +64,7 @@ def _is_child_of_cmake(pid: int) -> bool:
     return documents.read_bytes(f"/proc/{parent}/comm") == b"cmake\n"
 
 
-def _asker(pid: int, path: str, recording: Recording) -> Asker:
+def _asker(pid: int, question: str, recording: Recording) -> Asker:
     original, ours = recording.original, recording.environment
     theirs = dict(each.partition("=")[::2] for each in _words(f"/proc/{pid}/environ"))
     for name in list(theirs):
@@ -70,7 +72,8 @@ def _asker(pid: int, path: str, recording: Recording) -> Asker:
         if is_added or name == "LD_PRELOAD":
             del theirs[name]
             theirs.update({name: original[name]} if name in original else {})
-    return Asker(path, _words(f"/proc/{pid}/cmdline"), os.readlink(f"/proc/{pid}/cwd"), theirs)
+    argv, cwd = _words(f"/proc/{pid}/cmdline"), os.readlink(f"/proc/{pid}/cwd")
+    return Asker(question[1:], argv, cwd, theirs, question[:1] == "s", _is_child_of_cmake(pid))
 
 
 def _reply(connection: socket.socket, finished: Finished) -> None:
@@ -82,10 +85,11 @@ def _reply(connection: socket.socket, finished: Finished) -> None:
 
 
 @contextmanager
-def serving(
-    recording: Recording, tools: str, download: Answer, probe: Answer | None = None
-) -> Iterator[None]:
-    """Answers for the command that runs in `recording`. An answer of None lets it carry on."""
+def serving(recording: Recording, answer: Answer, every_program: bool) -> Iterator[None]:
+    """Answers for the command that runs in `recording`. An answer of None lets it carry on.
+
+    Without `every_program`, git is the only program that asks when it starts.
+    """
     raised: list[BaseException] = []
 
     def serve(connection: socket.socket) -> None:
@@ -93,11 +97,10 @@ def serving(
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid = struct.unpack("3i", peer)[0]
         try:
-            answer = download if question[:1] == "s" else probe if _is_child_of_cmake(pid) else None
-            asker = _asker(pid, question[1:], recording) if answer else None
+            asker = _asker(pid, question, recording)
         except OSError:
             return  # It is gone, or this system hides it.
-        if answer and asker and (finished := answer(asker)):
+        if finished := answer(asker):
             with suppress(OSError):
                 _reply(connection, finished)
 
@@ -113,13 +116,13 @@ def serving(
                 except BaseException as error:
                     raised.append(error)
 
-    os.symlink(library(tools), preloaded := f"{recording.scratch}/go_between.so")
+    os.symlink(library(recording.tools), preloaded := f"{recording.scratch}/go_between.so")
     with listening(recording.scratch, "go_between") as (listener, address):
         if set(" :$").isdisjoint(preloaded):  # LD_PRELOAD could not name it.
             environment = recording.environment
             environment["LD_PRELOAD"] = f"{preloaded} {environment['LD_PRELOAD']}"
             environment["BUILDKIT_GO_BETWEEN"] = address
-            environment.update({"BUILDKIT_PROBES": "1"} if probe else {})
+            environment.update({"BUILDKIT_PROBES": "1"} if every_program else {})
         server = threading.Thread(target=accept, args=[listener], daemon=True)
         server.start()
         try:

@@ -1,47 +1,47 @@
-"""Runs CMake, or a command that it wrote, with the store's downloads and probes at hand."""
+"""Runs CMake, or a command that it wrote, standing in for its downloads, probes and git."""
 
 from __future__ import annotations
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 
+from buildkit.base.processes import Finished
 from buildkit.compile.cache import Step
 from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
+from buildkit.drivers.cmake import go_between
 from buildkit.drivers.cmake.tree import WorkTree
 from buildkit.observe.facts import absorb, named
 from buildkit.observe.observer import CONFIGURE, SCRIPT
 from buildkit.observe.recorder import Recording
 
 
-def _admit_old_projects(recording: Recording) -> AbstractContextManager[None]:
-    """CMake 4 refuses a project that asks for less than 3.5. This changes no other project."""
-    recording.environment.setdefault("CMAKE_POLICY_VERSION_MINIMUM", "3.5")
-    return nullcontext()
-
-
 def run_script(
     runner: Runner, tree: WorkTree, event: StepEvent, may_download: bool
 ) -> tuple[Step, list[str]]:
     """The step, and the names of the files and folders that it fetched."""
-    if not may_download:
-        return runner.run_script(event, SCRIPT, _admit_old_projects), []
-    from buildkit.drivers.cmake import go_between
-    from buildkit.drivers.cmake.downloads import Downloads
+    from buildkit.drivers.cmake.downloads import Downloads  # Most builds run no script.
+    from buildkit.drivers.cmake.git_questions import GitQuestions
     from buildkit.drivers.cmake.probes import Probes
 
-    downloads = Downloads(runner, tree)
+    downloads, git = Downloads(runner, tree), GitQuestions(runner)
     probes = Probes(runner) if event.kind == "configure" else None
 
+    def answer(asker: go_between.Asker) -> Finished | None:
+        if asker.reads_script:
+            return downloads.answer(asker) if may_download else None
+        if os.path.basename(asker.path) == "git":
+            return git.answer(asker)
+        return probes.answer(asker) if probes and asker.is_child_of_cmake else None
+
     def served(recording: Recording) -> AbstractContextManager[None]:
-        _admit_old_projects(recording)
-        tools = runner.project.store.path("tools")
-        return go_between.serving(
-            recording, tools, downloads.answer, probes.answer if probes else None
-        )
+        # CMake 4 refuses a project that asks for less than 3.5. This changes no other project.
+        recording.environment.setdefault("CMAKE_POLICY_VERSION_MINIMUM", "3.5")
+        return go_between.serving(recording, answer, every_program=bool(probes))
 
     step = runner.run_script(event, CONFIGURE if probes else SCRIPT, served)
     downloads.add_to(step)
+    absorb(step.inputs.sources, git.facts)
     if probes:
         probed = probes.inputs()
         for path in map(runner.layout.path, named(probed.sources, "file")):

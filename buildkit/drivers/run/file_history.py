@@ -12,11 +12,9 @@ from typing import NamedTuple
 from buildkit.base.documents import Document
 from buildkit.observe.facts import Snapshot, named
 from buildkit.observe.steps import ANSWER
-from buildkit.observe.trace import Process, Trace, is_passing
+from buildkit.observe.trace import Process, Trace, is_passing, is_session_server
 from buildkit.project.layout import tidy
 from buildkit.tools import planners
-
-_SESSION_SERVERS = re.compile(r"nscd|systemd|dbus|/dev/log|ssh|gpg|X11|nvidia|pymp-|/buildkit-")
 
 
 class Version:
@@ -192,7 +190,7 @@ class FileHistory:
     def _communicated(self, time: int, kind: str, process: Process, text: str) -> None:
         if kind in "p1":
             self.pipes[text].append((process, time if kind == "p" else 1 << 62))
-        elif kind in "io" or (kind == "k" and not _SESSION_SERVERS.search(text)):
+        elif kind in "io" or (kind == "k" and not is_session_server(text)):
             self._take(process, Input(time, kind, text))
         elif kind == "X":
             self._started(time, process)

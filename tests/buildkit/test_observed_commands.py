@@ -1,0 +1,105 @@
+"""A configure and its custom commands are observed whole, whatever programs they run."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+PRINT = '#include <stdio.h>\n#include "value.h"\nint main(void) { printf("%d\\n", VALUE); }\n'
+APP = "add_executable(app main.c value.h)\ninclude_directories(${{CMAKE_BINARY_DIR}})\n"
+COMMAND = "add_custom_command(OUTPUT value.h COMMAND {} > value.h)\n" + APP
+CONFIGURE = "execute_process(COMMAND {} OUTPUT_FILE value.h)\n" + APP
+GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+
+GENERATOR = r"""
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+int main(int count, char** words) {
+  int value = chdir(words[1]) + fgetc(fopen("digit", "r")) - '0' + 10 * !access("more", F_OK);
+  for (DIR* listed = opendir("listed"); readdir(listed);) value += 100;
+  printf("#define VALUE %d\n", value + (getenv("THOUSAND") ? 1000 : 0));
+}"""
+
+
+@pytest.fixture
+def generator(project):
+    """A static program, which the recorder cannot see into."""
+    project.write({"main.c": PRINT, "digit": "1", "listed/a": "", "../gen.c": GENERATOR})
+    project.call("gcc", "-static", "../gen.c", "-o", "../gen")
+    return f"{project.root.parent}/gen ${{CMAKE_SOURCE_DIR}}"
+
+
+@pytest.mark.parametrize("rules", [COMMAND, CONFIGURE], ids=["command", "configure"])
+def test_a_static_program_is_observed(project, generator, rules):
+    project.cmake(rules.format(generator))
+    assert project.output() == "301"
+    project.write({"README": ""})
+    assert project.buildkit("doctor", project.json("path", "app")["path"]).stdout[:5] == "fresh"
+    for name, text, value in [("digit", "2", 302), ("more", "", 312), ("listed/b", "", 412)]:
+        project.write({name: text})
+        assert name.partition("/")[0] in project.buildkit("path", "app", status=1).stderr
+        assert project.output() == str(value)
+    assert project.output(env={"THOUSAND": 1}) == "1412"
+
+
+def test_where_nothing_can_be_traced_it_always_runs_and_is_never_fresh(project, generator):
+    if not shutil.which("strace"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs strace")
+    project.cmake(COMMAND.format(generator))
+    # A process can have only one tracer.
+    taken = ["strace", "-f", "--seccomp-bpf", "-e", "trace=reboot", "-o", os.devnull]
+    assert (
+        "cannot see into gen"
+        in project.call(*taken, sys.executable, "-m", "buildkit", "build").stderr
+    )
+    assert "cannot see into gen" in project.buildkit("path", "app", status=1).stderr
+    project.edit("digit", "1", "2")
+    assert project.output() == "302"
+
+
+def test_a_cleared_environment_and_a_plugin_that_is_sought_are_observed(project):
+    loader = """#include <dlfcn.h>
+        #include <stdio.h>
+        int main(int count, char** words) {
+          void* plugin = dlopen(words[1], RTLD_NOW);
+          printf("#define VALUE %d\\n", plugin ? *(int*)dlsym(plugin, "value") : 0);
+        }"""
+    project.write({"main.c": PRINT, "gen.c": loader})
+    project.call("gcc", "gen.c", "-o", "gen", "-ldl")
+    project.cmake(COMMAND.format("env -i ${CMAKE_SOURCE_DIR}/gen ${CMAKE_SOURCE_DIR}/plugin.so"))
+    assert project.output() == "0"
+    for value in (1, 2):
+        project.buildkit("path", "app")
+        project.write({"plugin.c": f"int value = {value};"})
+        project.call("gcc", "-shared", "plugin.c", "-o", "plugin.so")
+        assert project.output() == str(value)
+
+
+@pytest.mark.parametrize("rules", [COMMAND, CONFIGURE], ids=["command", "configure"])
+def test_a_step_rests_on_gits_answer_and_not_on_its_files(project, rules):
+    count = 'echo "#define VALUE $(git rev-list --count HEAD) /* $(git describe --all --dirty) */"'
+    project.write({"main.c": PRINT, "count": count, "notes": "a"})
+    project.cmake(rules.format("sh ${CMAKE_SOURCE_DIR}/count"))
+    for words in (["init", "-qb", "a"], ["add", "."], ["commit", "-qm", "first"], ["tag", "v1"]):
+        project.call(*GIT, *words)
+    assert project.output() == "1"
+    os.utime(project.root / "notes", (1, 1))
+    project.call(*GIT, "add", "notes"), project.call(*GIT, "gc", "-q")
+    project.buildkit("path", "app")
+    assert project.build()["stderr"].startswith("release: up to date")
+    project.write({"notes": "edited"})
+    assert "git describe --all --dirty" in project.buildkit("path", "app", status=1).stderr
+    project.call(*GIT, "commit", "-qam", "second")
+    assert project.output() == "2"
+
+
+def test_a_size_that_cmake_asks_for_is_an_input(project):
+    size = "file(SIZE ${CMAKE_SOURCE_DIR}/data n)\n"
+    size += 'file(WRITE ${CMAKE_BINARY_DIR}/value.h "#define VALUE ${n}")'
+    project.cmake(size + "\n" + APP.format())
+    for text in ("a", "ab"):
+        project.write({"main.c": PRINT, "data": text})
+        assert project.output() == str(len(text))
