@@ -11,7 +11,7 @@ from typing import TypedDict
 from buildkit.base import documents
 from buildkit.base.errors import BuildFailed
 
-_ESCAPE = re.compile(r"\$(?:\{([\w.-]+)\}|([\w-]+)|(.))", re.ASCII)
+_ESCAPE = re.compile(r"\$(?:\{([\w.-]+)\}|([\w-]+)|\((\w+)\)|(.))", re.ASCII)
 _TOKEN = re.compile(r"(?:\$.|[^ :|$])+|\|\||\|@|\||:")
 
 
@@ -33,7 +33,13 @@ class Graph(TypedDict):
 def _expand(text: str, lookup: Callable[[str], str]) -> str:
     if "$" not in text:
         return text
-    return _ESCAPE.sub(lambda found: found[3] or lookup(found[1] or found[2]), text)
+
+    def value(found: re.Match[str]) -> str:
+        if found[3]:  # CMake passes make's variables on, in a project that was written for make.
+            return "make" if found[3] == "MAKE" else f"${{{found[3]}}}"
+        return found[4] or lookup(found[1] or found[2])
+
+    return _ESCAPE.sub(value, text)
 
 
 def _blocks(path: str) -> Iterable[tuple[str, dict[str, str]]]:
@@ -121,9 +127,22 @@ def read_graph(tree: str) -> Graph:
             "it is not valid for Ninja, as when CMake is given a name with a newline or a |",
             "rename that file or target",
         ) from None
-    made_by = makers(reader.graph)
-    for edge, inputs in zip(reader.graph["edges"], reader.inputs, strict=True):
+    edges, made_by = reader.graph["edges"], dict[str, int]()
+    namesakes = {}  # make lets a target have the name of the file that it is there to make.
+    for index in sorted(range(len(edges)), key=lambda index: not edges[index]["command"]):
+        for name in edges[index]["outputs"]:
+            if made_by.setdefault(name, index) != index:
+                if edges[index]["command"]:
+                    cause = "two of the project's rules make it"
+                    raise BuildFailed(f"cannot build {name}", cause, "rename or remove one of them")
+                namesakes[name] = index
+    for edge, inputs in zip(edges, reader.inputs, strict=True):
         edge["after"] = sorted({made_by[name] for name in inputs if name in made_by})
+    for name, target in namesakes.items():
+        own = set(closure(reader.graph, [target]))
+        for index, inputs in enumerate(reader.inputs):
+            if name in inputs and index not in own:
+                edges[index]["after"].append(target)
     return reader.graph
 
 

@@ -148,6 +148,50 @@ def test_an_artifact_has_its_plugins_and_data(project):
     assert "damaged" in project.build()["stderr"] and (apps[1].parent / "data/a.txt").exists()
 
 
+@pytest.mark.parametrize("top", ["BINARY", "SOURCE"])
+def test_an_artifact_has_what_is_copied_beside_it_wherever_that_is(project, top):
+    project.cmake(
+        f"set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${{CMAKE_{top}_DIR}}/bin)"
+        """
+        add_executable(app main.c)
+        add_custom_command(TARGET app POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
+          ${CMAKE_SOURCE_DIR}/assets $<TARGET_FILE_DIR:app>/assets)
+        foreach(name k.cu run.in config.h)
+          configure_file(${name} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name} COPYONLY)
+        endforeach()
+        """
+    )
+    wanted = {"assets/k.h", "assets/.hidden", "k.cu", "run.in"}
+    project.write({"main.c": "int main(void) {}", "config.h": "", **dict.fromkeys(wanted, "")})
+    for added in ("assets/a", "assets/b"):
+        project.write({added: ""}), wanted.add(added)
+        folder = Path(project.build()["paths"]["app"]).parent
+        files = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+        assert files == {"app", *wanted}
+
+
+def test_a_preset_for_several_build_types_builds_its_default(project):
+    project.cmake(
+        "add_executable(app main.c)\ninstall(TARGETS app)\n"
+        "add_compile_definitions(VALUE=$<CONFIG:MinSizeRel>$<CONFIG:Debug>)"
+    )
+    plain = {"name": "a", "generator": "Ninja Multi-Config", "installDir": "${sourceDir}/there"}
+    chosen = {"CMAKE_DEFAULT_BUILD_TYPE": "MinSizeRel"}
+    presets = [plain, {"name": "b", "inherits": "a", "cacheVariables": chosen}]
+    listing = json.dumps({"version": 3, "configurePresets": presets})
+    project.write({"main.c": PRINT, "CMakePresets.json": listing})
+    assert [project.output("--preset", name) for name in "ab"] == ["1", "10"]
+    project.buildkit("install", "--preset", "b", "--", "--strip")
+    assert project.buildkit("doctor", "there/bin/app").stdout.startswith("fresh")
+
+
+def test_ctests_launchers_do_not_hide_the_compiler(hello):
+    append(hello, "set(CTEST_USE_LAUNCHERS ON)\ninclude(CTestUseLaunchers)")
+    app = hello.build()["paths"]["app"]
+    assert "--launch" in (hello.root / ".buildkit/release/CMakeFiles/rules.ninja").read_text()
+    assert len(hello.json("inspect", app)["units"]) == 2
+
+
 VENDOR = {
     "vendor/Makefile": "libv.a: v.o\n\tar rcs libv.a v.o\n"
     "v.o: v.c\n\techo >> ../../compiles; gcc -c v.c\n",
@@ -178,6 +222,24 @@ def test_an_inner_make_is_fresh_and_runs_once(project, tmp_path):
     project.build("--tree")
     assert (tmp_path / "compiles").read_text() == "\n" * 4
     assert (project.root / "vendor/v.c").stat().st_mtime_ns == source_date
+
+
+def test_a_project_that_was_written_for_make_builds(project):
+    project.cmake(
+        """
+        include(ExternalProject)
+        ExternalProject_Add(v SOURCE_DIR ${CMAKE_SOURCE_DIR}/vendor BUILD_IN_SOURCE ON
+          CONFIGURE_COMMAND "" BUILD_COMMAND $(MAKE) INSTALL_COMMAND "")
+        add_custom_command(OUTPUT said COMMAND echo $(WORD) > said)
+        add_custom_target(said ALL COMMAND cp said repeated DEPENDS ${CMAKE_BINARY_DIR}/said)
+        """
+        + USES_VENDOR.format("${CMAKE_SOURCE_DIR}/vendor/libv.a")
+    )
+    project.write(VENDOR)
+    for value in ("1", "2"):
+        project.write({"vendor/v.h": f"#define VALUE {value}\n"})
+        assert project.output(env={"WORD": value}) == value
+        assert (project.root / ".buildkit/release/repeated").read_text() == f"{value}\n"
 
 
 def test_an_external_project_is_one_step(project):

@@ -25,6 +25,8 @@ from buildkit.tools.ninja_graph import read_graph
 _API = ".cmake/api/v1"
 _BINARIES = ("EXECUTABLE", "STATIC_LIBRARY", "SHARED_LIBRARY", "MODULE_LIBRARY")
 _REWRITTEN = re.compile(r"/\.cmake/|/\.git/|/\.ninja_|/Testing/")  # By ctest, git or a stray Ninja.
+# ctest would hide each compiler from us, to time it and leave files that differ on every run.
+_MEASURING = re.compile(r'(?:"[^"]*/ctest"|[^\s"]*/ctest) --(?:instrument|launch) .*? -- +')
 _FIXED = {
     "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
     "CMAKE_SUPPRESS_REGENERATION": "ON",  # We decide when, by content.
@@ -85,8 +87,8 @@ class Configurer:
             **_FIXED,
             "CMAKE_MAKE_PROGRAM": toolchains.packaged_program("ninja", self.runner.environment),
         }
-        if self.request.build_type:
-            defines["CMAKE_BUILD_TYPE"] = self.request.build_type
+        if build_type := self.request.build_type or self.preset.build_type:
+            defines["CMAKE_BUILD_TYPE"] = build_type
         for language, variable in (("C", "CC"), ("CXX", "CXX")):
             named = environment.get(variable, "")
             if os.path.isabs(named) and os.path.isfile(named):
@@ -100,7 +102,8 @@ class Configurer:
         # Through a script, because CMake warns of each -D that a project does not use.
         # A preset's values win over it, but for those that the request or the toolchain settles.
         settled = ["CMAKE_CUDA_COMPILER", *(["CMAKE_CUDA_ARCHITECTURES"] if self.archs else [])]
-        script = "".join(
+        unset = presets.FOR_MANY_TYPES if self.preset.build_type else ()
+        script = "".join(f"unset({name} CACHE)\n" for name in unset) + "".join(
             f'set({name} [==[{value}]==] CACHE STRING ""{" FORCE" * (name in settled)})\n'
             for name, value in defines.items()
         )
@@ -200,7 +203,11 @@ class Configurer:
         }
         receipt = make_receipt(self.runner, step, shlex.join(step.event.command))
         receipt["stdout"], receipt["stamp"] = "", self.request.key
-        nested.join_external_projects(graph := read_graph(self.tree.path))
+        graph = read_graph(self.tree.path)
+        for edge in graph["edges"]:
+            if "/ctest" in edge["command"]:
+                edge["command"] = _MEASURING.sub("", edge["command"])
+        nested.join_external_projects(graph)
         return {
             "receipt": receipt,
             "graph": graph,

@@ -292,18 +292,18 @@ class Build:
         return self.tree.configuration
 
     def needed_edges(self, configuration: Configuration) -> list[int]:
-        made_by = makers(configuration["graph"])
-        goals = []
+        graph, goals = configuration["graph"], list[int]()
         for target in self.request.targets or ["all"]:
             name = configuration["targets"].get(target) or target
-            if name not in made_by or target in ("clean", "help"):
+            found = [index for index, edge in enumerate(graph["edges"]) if name in edge["outputs"]]
+            if not found or target in ("clean", "help"):
                 raise UsageError(
                     f"there is no target {target}",
                     "the CMake project does not define it",
                     suggestion(target, list(configuration["targets"])),
                 )
-            goals.append(made_by[name])
-        return closure(configuration["graph"], goals)
+            goals += found
+        return closure(graph, goals)
 
     def reasons_for(self, edge: Edge, now: Snapshot) -> list[Reason] | None:
         """None if the edge is up to date. An empty list if it has simply not run here yet."""

@@ -16,6 +16,10 @@ from buildkit.observe.facts import Facts, Snapshot
 FILES = ("CMakePresets.json", "CMakeUserPresets.json")
 
 _ASKED = ("CMAKE_CUDA_COMPILER", "CMAKE_CUDA_HOST_COMPILER", "CMAKE_CUDA_ARCHITECTURES")
+FOR_MANY_TYPES = (  # Plain Ninja refuses these, or a project would take it for another generator.
+    *("CMAKE_CONFIGURATION_TYPES", "CMAKE_DEFAULT_BUILD_TYPE"),
+    *("CMAKE_DEFAULT_CONFIGS", "CMAKE_CROSS_CONFIGS"),
+)
 # CMake runs this once it has applied the preset, and before it looks at the project.
 _TELL = f"""
 foreach(name {" ".join(_ASKED)})
@@ -23,6 +27,11 @@ foreach(name {" ".join(_ASKED)})
     file(WRITE "${{CMAKE_CURRENT_LIST_DIR}}/${{name}}" "${{${{name}}}}")
   endif()
 endforeach()
+get_property(has_many GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+if(has_many)
+  set(types ${{CMAKE_DEFAULT_BUILD_TYPE}} ${{CMAKE_CONFIGURATION_TYPES}} Debug)
+  file(WRITE "${{CMAKE_CURRENT_LIST_DIR}}/types" "${{types}}")
+endif()
 execute_process(COMMAND /usr/bin/env -0 OUTPUT_FILE "${{CMAKE_CURRENT_LIST_DIR}}/environment")
 message(FATAL_ERROR "told")
 """
@@ -31,6 +40,7 @@ message(FATAL_ERROR "told")
 class Preset(NamedTuple):
     defines: dict[str, str]  # Those that bear on the toolchain.
     environment: dict[str, str]  # What it adds or changes.
+    build_type: str = ""  # For a generator of several, the one that it builds by default.
 
 
 def about_environment(facts: Facts, now: Snapshot) -> Facts:
@@ -58,10 +68,10 @@ def resolve(cmake: str, source: str, name: str, environment: Mapping[str, str]) 
     with tempfile.TemporaryDirectory(prefix="buildkit-") as folder:
         documents.write_bytes(script := f"{folder}/tell.cmake", _TELL.encode())
         command = [cmake, "--preset", name, "-S", source, "-B", f"{folder}/tree", "-C", script]
-        said = _run([*command, "-G", "Ninja"], source, environment)[1]
+        said = _run(command, source, environment)[1]
         told = {
             leaf: os.fsdecode(documents.read_bytes(f"{folder}/{leaf}"))
-            for leaf in (*_ASKED, "environment")
+            for leaf in (*_ASKED, "types", "environment")
             if os.path.exists(f"{folder}/{leaf}")
         }
     if "environment" not in told:
@@ -72,4 +82,6 @@ def resolve(cmake: str, source: str, name: str, environment: Mapping[str, str]) 
             suggestion(name, known) if known else f"correct or add {source}/{FILES[0]}",
         )
     theirs = (each.partition("=")[::2] for each in told.pop("environment").split("\0")[:-1])
-    return Preset(told, {key: value for key, value in theirs if environment.get(key) != value})
+    added = {key: value for key, value in theirs if environment.get(key) != value}
+    build_type = told.pop("types", "").partition(";")[0]
+    return Preset(told, added, build_type)

@@ -117,6 +117,8 @@ class Probes:
         return Inputs(without_generated(merge(self._sources)), system)
 
     def answer(self, asker: Asker) -> Finished | None:
+        if os.path.basename(asker.path) == "ninja" and {"recompact", "restat"} & {*asker.argv[:5]}:
+            return Finished(0)  # A new tree has no log to tidy, and Ninja would refuse $(MAKE).
         command = _command_of(asker)
         if command is None:
             return None

@@ -54,7 +54,7 @@ class Publisher:
         )
         self.warnings = list(filter(None, map(_warning_of, self.steps)))
         self._position = {index: at for at, index in enumerate(receipts, 1)}
-        self._tree, self._companions = tree, Companions(configuration, receipts)
+        self._tree, self._companions = tree, Companions(self.layout, configuration, receipts)
         self._made_by = makers(configuration["graph"])
         self._made = {
             os.path.basename(name): self.layout.path(name)
@@ -152,7 +152,7 @@ class Publisher:
         artifacts.publish(
             self.project.store, self.project.digests, {**manifest, "units": units}, sources
         )
-        bundle = self._bundle(manifest, file, sources, needed) if binary else {}
+        bundle = self._bundle(manifest, path, sources, needed) if binary else {}
         return {**manifest, **bundle, "steps": [0, *(self._position[index] for index in needed)]}
 
     def _bundle(
@@ -162,21 +162,19 @@ class Publisher:
 
         Those can change while the target does not, so its fingerprint cannot name them.
         """
-        top = self._tree.path
-        if file.endswith(".a") or os.path.isabs(file):
+        if file.endswith(".a"):
             return {}
-        names, more = self._companions.of(file, needed)
+        paths, more = self._companions.of(file, needed)
         linked = set(map(os.path.realpath, loaded.values()))
         sources = {
-            name: path
-            for name in names
-            if os.path.exists(path := f"{top}/{name}")
-            if os.path.realpath(path) not in linked or ".so" not in name
-            if name != file
+            path: path
+            for path in paths - {file}
+            if os.path.exists(path)
+            if os.path.realpath(path) not in linked or ".so" not in os.path.basename(path)
         }
         if not sources:
             return {}
-        sources[file] = f"{top}/{file}"
+        sources[file] = file
         for name, path in list(sources.items()):  # Each finds its libraries beside itself.
             if looks_native(path) and (binary := read_just_made(path)):
                 libraries: dict[str, str] = {}
@@ -186,15 +184,13 @@ class Publisher:
         common = os.path.commonpath([os.path.dirname(name) for name in sources])
 
         def placed(name: str) -> str:
-            return f"{manifest['fingerprint']}/{os.path.relpath(name, common or '.')}"
+            return f"{manifest['fingerprint']}/{os.path.relpath(name, common)}"
 
         links = {}
         for name in [name for name, path in sources.items() if os.path.isdir(path)]:
             to = os.path.realpath(sources.pop(name))
-            is_carried = is_within(to, top) and any(is_within(f"{top}/{n}", to) for n in sources)
-            links[placed(name)] = (
-                os.path.relpath(to, os.path.dirname(f"{top}/{name}")) if is_carried else to
-            )
+            is_carried = is_within(to, common) and any(is_within(each, to) for each in sources)
+            links[placed(name)] = os.path.relpath(to, os.path.dirname(name)) if is_carried else to
         sources = {placed(name): path for name, path in sources.items()}
         files = {name: self.project.digests.file(path) or "" for name, path in sources.items()}
         bundle = {
