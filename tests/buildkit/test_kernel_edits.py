@@ -8,7 +8,7 @@ import pytest
 from buildkit.binary import elf, resizing
 from buildkit.compile import command as commands
 from buildkit.compile import reproducible, stamping
-from buildkit.compile.nvcc import host_text
+from buildkit.compile.nvcc import early_host, host_text
 from buildkit.compile.runner import Runner
 from buildkit.project.layout import Layout
 from buildkit.store.projects import Project
@@ -43,7 +43,7 @@ class Unit:
         self.project, self.nvcc, self.flags = project, nvcc, [*flags, "-c", "k.cu", "-o", "k.o"]
         root, store = str(project.root), Store(str(project.store))
         store.create()
-        self.runner = Runner(Project(root, store), Layout(root), project.env)
+        self.runner = Runner(Project(root, store), Layout(root), project.env, jobs=4)
         self.command = commands.parse([nvcc, *self.flags], root)
         self.compile()
 
@@ -66,6 +66,7 @@ class Unit:
 @pytest.fixture
 def unit(project, nvcc, monkeypatch):
     monkeypatch.setattr(stamping, "stamp_object", lambda *_: False)
+    monkeypatch.setattr(early_host, "WORTH_GUESSING", float("inf"))
 
     def make(flags, source=SOURCE):
         helper = "inline __device__ int helper(int x) { return x + 33; }\n"
@@ -79,7 +80,7 @@ def test_templates_lambdas_and_headers(unit):
     built = unit([*PLAIN, "-O3", "-Xcompiler", "-fPIC,-Wall"])
     assert built.skips_host_after("// more", LONGER)
     assert built.skips_host_after("return 22", "return 23")
-    assert built.skips_host_after("33", "x * x / 7", "body.cuh")
+    assert built.skips_host_after("33;", "x * x / 7;\n", "body.cuh")
     assert not built.skips_host_after("// host", "\n  fill<2><<<1, 1>>>(p);")
 
 
@@ -110,12 +111,64 @@ def test_debug_information_holds_lines_and_the_fatbins_length(unit):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("option", ["-flto,-ffat-lto-objects", "-fsanitize=undefined", "-Wextra"])
+@pytest.mark.parametrize("option", ["-flto,-ffat-lto-objects", "-fsanitize=undefined", "-Wall,-W"])
 def test_what_else_holds_lines_is_never_reused_wrongly(unit, option):
     built = unit(
         ["-arch=sm_80", "-Xcompiler", option], SMALL + "int twice(int x) { return x + x; }\n"
     )
     assert not built.skips_host_after("// more", LONGER)
+
+
+CHECKED = """#include <cassert>
+int check(int line, int value, int at = __builtin_LINE());
+#define CHECK(value) check(__LINE__, value)
+#define JOIN(a, b) a##b
+#define NAMED(line) JOIN(registered, line)
+__global__ void k(int* p) {
+  *p = 11;  // more
+}
+template <int N> __global__ void fill(int* p) {
+  if (*p) {
+    *p = N * 16;  // other
+  }
+}
+int NAMED(__LINE__) = 14;
+int run(int* p) {
+  fill<16><<<16, 17>>>(p), k<<<1, 1>>>(p);
+  assert(*p != 17);
+  return CHECK(18) +
+         CHECK(20);  // host
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "flags", [["-O2"], pytest.param(["-rdc=true"], marks=pytest.mark.slow)], ids=lambda f: f[0]
+)
+def test_host_code_whose_lines_move_is_compiled_ahead(unit, monkeypatch, flags):
+    monkeypatch.setattr(early_host, "WORTH_GUESSING", 0)
+    built = unit(["-arch=sm_80", *flags], CHECKED)
+    assert built.skips_host_after("// more", LONGER)
+    assert built.skips_host_after("// other", "\n  }\n" + "\n" * 9 + "  if (p[1]) {\n    ++*p;")
+    assert not built.skips_host_after("20);  // host", "21);\n")
+
+
+@pytest.mark.slow
+def test_a_wrong_guess_is_not_used(unit, monkeypatch):
+    monkeypatch.setattr(early_host, "WORTH_GUESSING", 0)
+    built = unit(["-arch=sm_80"], SMALL + "int line() { return __LINE__; }\n")
+    assert not built.skips_host_after("(int* p) {", "(long* p) {\n")
+
+
+@pytest.mark.slow
+def test_a_warning_is_repeated_while_the_lines_that_it_quotes_are_the_same(unit, monkeypatch):
+    monkeypatch.setattr(early_host, "WORTH_GUESSING", 0)
+    built = unit(["-arch=sm_80", "-Xcompiler", "-Wextra,-Wunused"], SMALL)
+    assert "int idle(int unused)" in built.event.stderr
+    assert built.skips_host_after("11", "*p / 7")
+    assert built.skips_host_after("// more", LONGER)
+    built.skips_host_after("return 0; }", "return 0; }  // quoted")
+    assert "// quoted" in built.event.stderr
 
 
 def test_only_blocks_that_are_surely_skipped_are_left_out():

@@ -8,20 +8,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from buildkit.base import documents
+from buildkit.compile.nvcc import markers
 
 _CONDITIONAL = re.compile(rb"\n[ \t]*#[ \t]*(if|el|endif)([^\n]*)")
-_FILE_MARKER = re.compile(rb'\n# (\d+) "([^\n]*)"([ \d]*)(?=\n)')
 _MARKER_NEXT = re.compile(rb"(?:\n+#pragma GCC diagnostic pop)?\n+# \d")
-_LINE_MARKER = re.compile(rb"# (\d+)")
 # cudafe++ writes raw strings as ordinary ones. In one that it kept, any line could look like these.
 _RAW_STRING = re.compile(rb'R"(?:(?<![\w"]R")|(?<=[uUL8]R"))[^\s()\\"]{0,16}\([^\n]*\n')
 _ASKS_POSITION = (b"__builtin_LINE", b"__builtin_source_location", b"__LINE__")
-# What stands for a kernel is one call, and ends on the line where the kernel did.
-_END_OF_STUB = re.compile(rb"(__device_stub_[^\n]{0,2000}\);)\s*(?:# \d+\n\s*)?((?:return;)?\})")
+# What stands for a device function has no branch, and ends on the line where the function did.
+_END_OF_STUB = re.compile(
+    rb"(__device_stub_[^\n]{0,2000}\);|volatile ___ = 1;[^\n]{0,2000};|volatile ___ = 1;)"
+    rb"\s*(?:\n[+=] *)?((?:return;|::exit\(___\);)?\})"
+)
 
 
 class HostText(NamedTuple):
@@ -30,57 +32,65 @@ class HostText(NamedTuple):
     asks_position: bool  # The code can ask for its own line.
 
 
-def without_device_code(text: bytes) -> bytes:
-    """Each `#if 0` block is left out, and what follows it keeps its line."""
-    pieces, kept_to, depth, start = [], 0, 0, 0
+def _device_blocks(text: bytes) -> Iterator[tuple[int, int]]:
+    """The start and end of each outermost `#if 0` block, up to one that has an `#else`."""
+    depth, start = 0, 0
     for found in _CONDITIONAL.finditer(text):
         if not depth:
             if found[0] == b"\n#if 0":
                 depth, start = 1, found.start()
         elif found[1] == b"el":
             if depth == 1:
-                return text
+                return
         else:
             depth += 1 if found[1] == b"if" else -1
             if not depth:
-                is_marked = _MARKER_NEXT.match(text, found.end())
-                lines = 0 if is_marked else text.count(b"\n", start, found.end())
-                pieces += [text[kept_to:start], b"\n" * lines]
-                kept_to = found.end()
+                yield start, found.end()
+
+
+def without_device_code(text: bytes) -> bytes:
+    """What follows each block keeps its line."""
+    pieces, kept_to = [], 0
+    for start, end in _device_blocks(text):
+        lines = 0 if _MARKER_NEXT.match(text, end) else text.count(b"\n", start, end)
+        pieces += [text[kept_to:start], b"\n" * lines]
+        kept_to = end
     return b"".join([*pieces, text[kept_to:]])
 
 
-def _without_numbers(first: int, chunk: bytes) -> bytes:
-    """It keeps which lines share a number: unoptimised code can have a `nop` where they do not."""
-    lines, number, previous = [], first, 0
-    for line in _END_OF_STUB.sub(rb"\1\2", chunk).split(b"\n")[1:]:
-        if marker := _LINE_MARKER.fullmatch(line):
-            number = int(marker[1])
-            continue
-        if line.startswith(b"#"):
-            lines.append(b"\n" + line)
-        elif line:
-            lines.append((b"\n=" if number == previous else b"\n+") + line)
-            previous = number
-        number += 1
-    return b"".join(lines)
+def can_be_read(text: bytes) -> bool:
+    return not _RAW_STRING.search(text) and b"\\\n" not in text
 
 
 def read(text: bytes, as_compiled: Callable[[str], str]) -> HostText:
     """`as_compiled` gives a file's name as the object could hold it."""
-    if _RAW_STRING.search(text) or b"\\\n" in text:
+    if not can_be_read(text):
         return HostText(documents.digest_bytes(text), "", True)
     text = without_device_code(b"\n" + text)
-    head, *parts = _FILE_MARKER.split(text)
-    names = {name: os.fsencode(as_compiled(os.fsdecode(name))) for name in set(parts[1::4])}
-    code, numbered = [head], []
-    for first, name, flags, chunk in zip(*(parts[at::4] for at in range(4)), strict=True):
-        code += [b"\n#", names[name], flags]
+    head, chunks = markers.split(text)
+    spelled = {chunk.name for chunk in chunks}
+    names = {name: os.fsencode(as_compiled(os.fsdecode(name))) for name in spelled}
+    installed, own, numbers = [head], [], []
+    place, previous = b"", (b"", 0)
+    for chunk in chunks:
+        here = b"\n#" + names[chunk.name] + chunk.flags
         # Most of the text is installed headers, which nobody edits: those stay as they are.
-        if name.startswith(b"/usr/") or b"-packages/" in name:
-            code += [b"#", first, chunk]
-        else:
-            code.append(_without_numbers(int(first), chunk))
-            numbered += [b"\n#", first, chunk]
-    digests = (documents.digest_bytes(b"".join(pieces)) for pieces in (code, numbered))
-    return HostText(next(digests), next(digests), any(word in text for word in _ASKS_POSITION))
+        if chunk.name.startswith(b"/usr/") or b"-packages/" in chunk.name:
+            installed += [here, b"#", chunk.first, chunk.text]
+            own.append(place := b"\n@")
+            continue
+        for number, line in chunk.lines():
+            if here != place:
+                own.append(place := here)
+            if line.startswith(b"#"):
+                own.append(b"\n" + line)
+            else:  # Unoptimised code can have a `nop` where two lines do not share a number.
+                own.append((b"\n=" if (chunk.name, number) == previous else b"\n+") + line)
+                previous = chunk.name, number
+                numbers.append(number)
+    code = [b"".join(installed), _END_OF_STUB.sub(rb"\1\2", whole := b"".join(own))]
+    return HostText(
+        documents.digest_value(list(map(documents.digest_bytes, code))),
+        documents.digest_value([documents.digest_bytes(whole), numbers]),
+        any(word in text for word in _ASKS_POSITION),
+    )

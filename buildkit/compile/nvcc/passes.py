@@ -66,17 +66,28 @@ class PassRunner:
         option, path, rest = (part for part in found.groups() if part is not None)
         return option + self.context.layout.portable(path) + rest
 
-    def shell(self, line: str, environment: dict[str, str]) -> Finished:
+    def shell(self, line: str, environment: dict[str, str], has_room: bool = False) -> Finished:
         # nvcc extends the loader's and the shell's search paths for its tools.
         argv, environment = ["/bin/sh", "-c", line], environment | self.plan.variables
+        if has_room:
+            return self.context.processes.run(argv, self.cwd, environment)
         return self.context.run_pass(argv, self.cwd, environment, self.expected_peak)
 
-    def observed(self, line: str, recording: Recording | None = None, output: str = "") -> Result:
-        """`output` is a file that the pass is known to leave, beside temporary ones."""
+    def observed(
+        self,
+        line: str,
+        recording: Recording | None = None,
+        output: str = "",
+        has_room: bool = False,
+    ) -> Result:
+        """`output` is a file that the pass is known to leave, beside temporary ones.
+
+        With `has_room`, the caller has taken its place in the budget.
+        """
         ignored = [*self.ignored, self.context.layout.name(output)] if output else self.ignored
         started = time.time_ns()
         with nullcontext(recording) if recording else self.context.recording() as used:
-            finished = self.shell(line, used.environment)
+            finished = self.shell(line, used.environment, has_room)
             seen = self.context.observer.observe(used, COMPILER, started, ignored)
         seen.outputs = [name for name in seen.outputs if name not in ignored]
         return Result(finished, seen)

@@ -13,10 +13,10 @@ from buildkit.compile import depfiles
 from buildkit.compile.command import Command
 from buildkit.compile.context import StepContext
 from buildkit.compile.events import StepEvent
+from buildkit.compile.nvcc.early_host import EarlyHost
 from buildkit.compile.nvcc.module_id import ModuleIdGuess
 from buildkit.compile.nvcc.passes import PassRunner, Result
 from buildkit.compile.nvcc.plan import CICC, FRONT_END, HOST, PREPROCESS, PTXAS, Pass, Plan
-from buildkit.compile.nvcc.same_host import SameHost
 from buildkit.compile.nvcc.same_kernels import SameKernels
 from buildkit.observe.observer import Observation
 
@@ -38,6 +38,7 @@ class Replay:
         self.command, self.plan, self.environment = command, plan, environment
         self.passes = PassRunner(context, plan, command.cwd, peak)
         self._guess = ModuleIdGuess(self.passes)
+        self._host = EarlyHost(self.passes)
         self.seen: list[Observation] = []  # Of the passes that were recorded apart.
         self._futures: list[Future[Result | None]] = []
         self._front_end_seconds = float("inf")
@@ -62,9 +63,11 @@ class Replay:
             return result
 
         try:
-            with ThreadPoolExecutor(len(self.plan.passes)) as pool:
+            with ThreadPoolExecutor(len(self.plan.passes) + 1) as pool:
                 for each in self.plan.passes:
                     self._futures.append(pool.submit(run_in_turn, each))
+                if self._succeeded(self._host.after):
+                    self._host.start(pool)
                 self._list_dependencies()
             self._guess.remember()
             return self._conclude([future.result() for future in self._futures], event)
@@ -94,7 +97,7 @@ class Replay:
 
     def _run(self, each: Pass) -> Result:
         if each.kind == HOST:
-            return SameHost(self.passes, each).run()
+            return self._host.run()
         if each.kind not in (CICC, PTXAS):
             finished = self.passes.shell(each.line, self.environment)
             if each.kind == FRONT_END:
