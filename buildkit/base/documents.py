@@ -100,6 +100,13 @@ def read_bytes(path: str) -> bytes:
         return file.readall()
 
 
+def saved_text(data: bytes, errors: str) -> str:
+    """A file that a person wrote, in any of the Unicode encodings that an editor saves in."""
+    import json
+
+    return data.decode(json.detect_encoding(data), errors)
+
+
 def read(path: str, version: int) -> Document | None:
     """The document at `path`, or None if it is missing, damaged or of another version."""
     try:

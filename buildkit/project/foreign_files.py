@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Container, Iterator
@@ -27,9 +26,7 @@ def text_of(path: str) -> str:
     except (OSError, ValueError):
         return ""
     data = loaded[:] if len(loaded) <= _LARGEST_TEXT else b""
-    if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return data.decode("utf-16", "replace").replace("\r\n", "\n")
-    return os.fsdecode(data.removeprefix(codecs.BOM_UTF8)).replace("\r\n", "\n").replace("\0", "")
+    return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").replace("\0", "")
 
 
 def files_under(path: str, skipped: Container[str] = ("target",)) -> Iterator[str]:

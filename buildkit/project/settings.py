@@ -19,25 +19,22 @@ BUILD_TYPES = {
 }
 
 
-def _text_of(path: str) -> str | None:
+def _contents(path: str) -> bytes | None:
     try:
-        data = documents.read_bytes(path)
+        return documents.read_bytes(path)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return data.decode("utf-16", "replace")
-    # Bytes that are not UTF-8 reach CMake as they were saved.
-    return data.decode("utf-8", "surrogateescape").removeprefix("\ufeff")
 
 
-def settings_file(folder: str) -> tuple[str, str] | None:
-    """The path and text of our settings in `folder`, if it has any."""
-    text = _text_of(path := f"{folder}/buildkit.toml")
-    if text is None:
-        text = _text_of(path := f"{folder}/pyproject.toml")
-        if text is None or "tool.buildkit" not in text:
+def settings_file(folder: str) -> tuple[str, bytes] | None:
+    """The path and contents of our settings in `folder`, if it has any."""
+    data = _contents(path := f"{folder}/buildkit.toml")
+    if data is None:
+        data = _contents(path := f"{folder}/pyproject.toml")
+        # Decoding imports too much for a start-up path. In any encoding, these are its letters.
+        if data is None or b"tool.buildkit" not in data.replace(b"\0", b""):
             return None
-    return path, text
+    return path, data
 
 
 def is_installed(root: str) -> bool:
@@ -119,7 +116,7 @@ def load_settings(root: str, cache: str | None = None) -> Document:
     found = settings_file(root)
     if found is None:
         return {}
-    digest = documents.digest_value(found)
+    digest = documents.digest_bytes(found[0].rpartition("/")[2].encode() + found[1])
     settings: Document | None = documents.read_cache(cache).get(digest) if cache else None
     if settings is None:
         from buildkit.project.settings_file import parse

@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Callable
 from typing import Any
 
+from buildkit.base import documents
 from buildkit.base.errors import UsageError, suggestion
 from buildkit.project.option_values import parse_archs
 
@@ -83,8 +84,9 @@ def _checked(table: Table, readers: _Readers, path: str, prefix: str = "") -> Ta
     return checked
 
 
-def parse(path: str, text: str) -> Table:
+def parse(path: str, data: bytes) -> Table:
     try:
+        text = documents.saved_text(data, "surrogateescape")  # Other bytes reach CMake as saved.
         table = tomllib.loads(re.sub(r"\r+\n?", "\n", text))
         if path.endswith("pyproject.toml"):
             table = _table(_table(table.get("tool", {})).get("buildkit", {}))

@@ -11,12 +11,27 @@ from buildkit.store.locks import locked
 from buildkit.store.store import Store
 
 _KEPT = ("labels.json", "seen")
+_MARKS = 16
 
 
-def _former_roots(root: str) -> set[str]:
-    """A work tree moves with its project, and CMake has written in it where it was."""
-    found = set()
-    for profile in os.listdir(f"{root}/{TREES}"):
+def _marks(root: str) -> list[str]:
+    """Those of the folder's oldest entries. Its inode alone may have passed to another folder."""
+    entries = [(entry.stat(follow_symlinks=False), entry.name) for entry in os.scandir(root)]
+    entries.sort(key=lambda entry: entry[0].st_mtime_ns)
+    return [f"{status.st_ino} {status.st_mtime_ns} {name}" for status, name in entries[:_MARKS]]
+
+
+def note_place(store: Store, root: str) -> None:
+    with suppress(OSError):
+        documents.write_cache(store.place_of(root), {"root": root, "marks": _marks(root)})
+
+
+def _former_roots(store: Store, root: str) -> set[str]:
+    """A folder keeps its inode. On another disk, its work tree still says where it was made."""
+    found, place = set(), documents.read_cache(store.place_of(root))
+    if place and not os.path.isdir(place["root"]) and set(place["marks"]) & set(_marks(root)):
+        found.add(place["root"])
+    for profile in os.listdir(f"{root}/{TREES}") if os.path.isdir(f"{root}/{TREES}") else ():
         with suppress(OSError):
             text = os.fsdecode(documents.read_bytes(f"{root}/{TREES}/{profile}/CMakeCache.txt"))
             tree = text.partition("\nCMAKE_CACHEFILE_DIR:INTERNAL=")[2].partition("\n")[0]
@@ -33,7 +48,7 @@ def adopt(store: Store, root: str) -> None:
     """The builds go under other keys, since they may name the old folder and must not be reused."""
     new = store.project_folder(root)
     with suppress(OSError):  # A store that cannot be written keeps them where they are.
-        for old in map(store.project_folder, _former_roots(root)):
+        for old in map(store.project_folder, _former_roots(store, root)):
             with locked(store, old):
                 for key in os.listdir(f"{old}/builds"):
                     os.renames(

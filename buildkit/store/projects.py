@@ -112,7 +112,8 @@ class Project:
         self.store = store or Store()
         self.folder = self.store.project_folder(self.root)
         is_new = not os.access(f"{self.folder}/builds", os.F_OK)
-        if is_new and os.access(f"{self.root}/{TREES}", os.F_OK):
+        signs = (f"{self.root}/{TREES}", self.store.place_of(self.root)) if is_new else ()
+        if any(os.access(sign, os.F_OK) for sign in signs):
             from buildkit.store import moves
 
             moves.adopt(self.store, self.root)
@@ -146,6 +147,9 @@ class Project:
 
     def add_record(self, line: str, document: Document) -> Record:
         """`line` names one way of building: a request's key, or a command under `buildkit run`."""
+        from buildkit.store import moves
+
+        moves.note_place(self.store, self.root)
         document = {**document, "version": VERSION}
         path = self.store.add_document(f"{self.folder}/builds/{line}", document)
         self._index(record := Record(self.store, path, document))

@@ -80,6 +80,10 @@ class Store:
     def project_folder(self, root: str) -> str:
         return self.path("projects", documents.digest_value(root)[:24])
 
+    def place_of(self, root: str) -> str:
+        """Where to note the path of a folder, so that it is known again under another."""
+        return self.path("ran", f"place-{os.stat(root).st_ino if os.path.isdir(root) else 0}")
+
     def create(self) -> None:
         self._tables = {}  # A long-lived caller may have seen some of them collected since.
         try:

@@ -1,5 +1,6 @@
 """A store that has been cleaned, moved away from, or used for a long time."""
 
+import os
 import random
 import shutil
 
@@ -34,6 +35,44 @@ def test_a_renamed_project_keeps_its_log_and_labels_and_a_copy_takes_none(hello)
     assert (
         hello.json("path", "app", env={"BUILDKIT_PIN": "before"})["path"] == before["paths"]["app"]
     )
+
+
+def test_a_project_with_no_work_tree_keeps_its_log_too(project):
+    project.write({"main.c": "int main(void) {}\n"})
+    project.buildkit("run", "--", "gcc", "main.c", "-o", "app")
+    project.root = project.root.rename(project.root.with_name("renamed"))
+    assert len(project.json("log")["builds"]) == 1
+    project.buildkit("run", "--", "gcc", "main.c", "-o", "app")
+    assert project.buildkit("doctor", "app").stdout.startswith("fresh")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["build"], ["run", "--", "make"]], ids=["build", "run"])
+def test_doctors_fix_mends_any_files_that_are_lost_or_cut_short(hello, command):
+    hello.write({"Makefile": "app: main.o other.o\n\tgcc $^ -o $@\nCFLAGS = -Ib\n"})
+    chance = random.Random(int(os.environ.get("LOSSES", 1)))
+    hello.buildkit(*command)
+    for turn in range(int(os.environ.get("TURNS", 6))):
+        app = hello.json("path", "app")["path"] if command == ["build"] else "app"
+        files = [
+            *hello.store.rglob("*"),
+            *hello.root.glob(".buildkit/**/*"),
+            *hello.root.glob("*.o"),
+        ]
+        share = chance.choice([0.1, 0.3, 0.7])
+        for path in sorted(files):
+            if path.is_file() and "/tools/" not in str(path) and chance.random() < share:
+                contents = path.read_bytes()
+                path.unlink()
+                if chance.random() < 0.3:
+                    path.write_bytes(contents[: len(contents) // 2])
+        hello.write({"b/value.h": f"#define VALUE {turn // 2}\n"})
+        hello.buildkit(*chance.choice([["log"], ["gc"], ["stats"], ["why"]]), status=None)
+        hello.buildkit("doctor", app, status=None)
+        hello.buildkit(*command)
+        app = hello.json("path", "app")["path"] if command == ["build"] else "./app"
+        assert hello.call(app).stdout == f"{turn // 2}\n"
+        assert hello.buildkit("doctor", app).stdout.startswith("fresh")
 
 
 def test_a_verdict_reads_few_records_however_many_there_are(hello, monkeypatch):

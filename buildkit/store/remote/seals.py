@@ -137,8 +137,7 @@ def _key_text(variable: str, given: str) -> bytes:
                 f"it is neither a key nor a readable file ({error.strerror})",
                 "set it to the key's text, or to the path of its file",
             ) from None
-    # A key is ASCII, so this undoes a byte order mark, UTF-16 and CRLF.
-    return re.sub(rb"[\0\r\x80-\xff]", b"", data)
+    return documents.saved_text(data, "ignore").replace("\r", "").encode("ascii", "ignore")
 
 
 def _private_key(text: bytes) -> Ed25519PrivateKey:

@@ -265,10 +265,8 @@ class StagedInputs:
         from buildkit.project.settings_file import parse
 
         data = self.index.git.blobs([change.blob])[change.blob]
-        wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-        text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
         options = self.project.last_options() or settings.Options()
-        if settings.Request(parse(in_use[0], text), options).key in self.history.lines:
+        if settings.Request(parse(in_use[0], data), options).key in self.history.lines:
             return []
         problem = "has settings that no build or check has used"
         return [Objection(change.name, problem, f"run `{options.command()}`")]
