@@ -12,7 +12,7 @@ from typing import Any
 from prover import _curves, _input_files, _native
 from prover._circom import inputs, symbols
 from prover._circom.program import Program, Request, no_memory
-from prover._errors import FaultError, ProverError, UnavailableError
+from prover._errors import BadInputError, FaultError, ProverError, UnavailableError
 from prover._native import StrPath, c_path
 from prover._witness import Made
 
@@ -67,6 +67,9 @@ def drop_replaced() -> None:
 
 
 def _open(path: str) -> Program:
+    if os.path.isdir(path):
+        fix = "give the file inside it: circuit_js/circuit.wasm, or circuit_cpp/circuit"
+        raise BadInputError(path, "it is a folder", fix)
     _input_files.check(path, WANTED)
     head = _input_files.peek(path)
     if head is not None and not head.startswith(b"\0asm"):

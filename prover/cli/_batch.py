@@ -54,7 +54,7 @@ class Destination:
         self._witnesses = witnesses
         self._kept: list[tuple[Proof, bytes]] = []
         outputs = [proof, public]
-        self._in_folders = several and any(map(_is_folder, outputs))
+        self._in_folders = any(map(_is_folder, outputs))
         if self._in_folders:
             if not all(map(_is_folder, outputs)):
                 cause = "one is a folder and the other is not"

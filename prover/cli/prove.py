@@ -71,8 +71,8 @@ def command(
     PROOF is snarkjs's JSON for a zkey, and 192 bytes for a bellman key. Nothing is written unless
     the proof verifies.
 
-    WITNESS may be a folder of them. With several witnesses PROOF and PUBLIC may be folders too,
-    and get NAME.proof.json and NAME.public.json for each.
+    WITNESS may be a folder of them. PROOF and PUBLIC may be folders too, and get NAME.proof.json
+    and NAME.public.json for each witness.
 
     \b
     Examples:

@@ -56,6 +56,14 @@ def test_a_folder_of_inputs_gives_files_that_snarkjs_reads(multiply, snarkjs, tm
     assert "2.proof.json" in refusal("verify", VK, folder, folder, status=1)
 
 
+def test_one_input_may_go_to_folders_too(multiply, tmp_path):
+    arguments = "prove", KEY, MULTIPLY / "input.json", f"{tmp_path}/proofs/", f"{tmp_path}/values/"
+    assert "give the file inside it" in refusal(*arguments, "--generator", multiply.parent)
+    assert cli_json(*arguments, "--generator", multiply)["count"] == 1
+    assert read_json(tmp_path / "values" / "input.public.json") == ["33"]
+    assert cli_json("verify", VK, tmp_path / "values", tmp_path / "proofs")["valid"]
+
+
 def test_folders_that_cannot_serve(tmp_path, outputs):
     witness = MULTIPLY / "witness.wtns"
     assert "no .json or .wtns file" in refusal("prove", KEY, tmp_path, *outputs)
