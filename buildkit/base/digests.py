@@ -11,7 +11,7 @@ import time
 
 from buildkit.base import documents
 
-_MOST_REMEMBERED = 50_000
+_MOST_IDLE_ARTIFACTS = 200  # Each build adds some, and every verdict reads all that are remembered.
 _MOST_PAST_THE_END = 4 << 20  # A stranger's stamp can name an endless file under /proc.
 
 
@@ -36,6 +36,7 @@ class Digests:
         self._files: dict[str, str] = documents.read_cache(path) if path else {}
         self._files.update(self._latest)
         self._listings: dict[str, tuple[str, frozenset[str]]] = {}
+        self._used: set[str] = set()
         self._changed = False
 
     def file(self, path: str, status: os.stat_result | None = None) -> str | None:
@@ -53,6 +54,7 @@ class Digests:
 
     def remembered(self, path: str, status: os.stat_result) -> str | None:
         known = self._files.get(path)
+        self._used.add(path)
         return known[:64] if known and known[64:] == signature(status) else None
 
     def _hash(self, path: str) -> str | None:
@@ -97,7 +99,11 @@ class Digests:
             documents.write_cache(f"{self._path}-latest", dict(self._latest))
             return
         files, self._latest = dict(self._files), {}
-        if len(files) > _MOST_REMEMBERED:
-            files = {path: known for path, known in files.items() if os.path.exists(path)}
+        idle = [path for path in files if path not in self._used]
+        stored = [path for path in idle if "/artifacts/" in path]
+        stored.sort(key=lambda path: files[path].rpartition(" ")[2])
+        gone = (path for path in idle if not os.access(path, os.F_OK))
+        for path in {*gone, *stored[:-_MOST_IDLE_ARTIFACTS]}:
+            del files[path]
         documents.write_cache(self._path, files)
         documents.write_cache(f"{self._path}-latest", {})

@@ -100,9 +100,10 @@ class Execution:
             environment, replay = recording.environment, None
             flags = [*flags, *reproducible.flags_for_temporaries(command, recording.scratch)]
             argv = [*command.program, *flags, *command.given]
+            note_path = f"{recording.scratch}/buildkit-note.o"
             if command.kind == LINK and (note := self.link_inputs.note_object(self.configure)):
-                documents.write_bytes(path := f"{recording.scratch}/buildkit-note.o", note)
-                argv += ["-Xlinker", path]
+                documents.write_bytes(note_path, note)
+                argv += ["-Xlinker", note_path]
             if command.family != NVCC and command.sources:
                 argv.append(colours.ALWAYS)
             if may_replay(command, environment):
@@ -117,6 +118,9 @@ class Execution:
                 event.conclude(context.run_pass(argv, command.cwd, environment, peak))
             self.step.seconds = (time.time_ns() - started) / 1e9
             seen = context.observer.observe(recording, COMPILER, started, ignored)
+        if command.kind == LINK and any("--dependency-file" in word for word in command.arguments):
+            others = (self.layout.path(name) for name in seen.outputs if name != event.output)
+            linking.unlist_note(others, note_path)
         for part in replay.seen if replay else ():
             seen.add(part)
         if not event.succeeded:

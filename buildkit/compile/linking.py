@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from buildkit.base import documents
 from buildkit.binary import elf, notes, objects
@@ -115,6 +117,17 @@ class LinkInputs:
             return carried
         # An archive among the sources can be replaced; one found by -l may lose stamps to LTO.
         return is_generated(name) and (carried or not any(map(_is_for_lto, binary.objects)))
+
+
+def unlist_note(outputs: Iterable[str], note: str) -> None:
+    """A linker's dependency file names our temporary object, so make would always link again."""
+    name = re.escape(os.fsencode(note))
+    for path in outputs:
+        text = documents.read_bytes(path)
+        if re.match(rb"[^\0\n]+: ", text):
+            documents.write_bytes(
+                path, re.sub(rb"(?: \\\n)? +%b\b|\n%b:\n" % (name, name), b"", text)
+            )
 
 
 def fill(linked: Binary, stamp: documents.Document, output_digest: str) -> None:

@@ -3,12 +3,14 @@
 import os
 import random
 import shutil
+import time
 
 import pytest
 
+from buildkit.base.digests import Digests
 from buildkit.freshness.records import judge_fingerprint, judge_target
 from buildkit.observe.facts import Snapshot
-from buildkit.store import tally
+from buildkit.store import tally, units
 from buildkit.store.projects import Project, get_steps, put_steps
 from buildkit.store.store import Store
 
@@ -87,14 +89,31 @@ def test_a_verdict_reads_few_records_however_many_there_are(hello, monkeypatch):
         )
     assert judge_target(project, "app").record.id == oldest.id
     now = Snapshot(project.layout("release"), project.digests)
-    assert judge_fingerprint(project, now, fingerprint) == []
+    assert judge_fingerprint(project, now, fingerprint)[2] == []
 
     read, real = [], Project.read_record
     monkeypatch.setattr(Project, "read_record", lambda *given: read.append(1) or real(*given))
     hello.edit("main.c", "%d", "%i")
     now = Snapshot(project.layout("release"), project.digests)
-    assert judge_target(project, "app").reasons and judge_fingerprint(project, now, fingerprint)
+    assert judge_target(project, "app").reasons and judge_fingerprint(project, now, fingerprint)[2]
     assert len(read) < 20
+
+
+def test_what_every_step_and_verdict_reads_stays_small(tmp_path):
+    store = Store(str(tmp_path))
+    paths = [tmp_path / f"artifacts/{turn}" for turn in range(600)]
+    for turn, path in enumerate(paths):
+        path.parent.mkdir(exist_ok=True), path.touch()
+        os.utime(latest := units.add(store, "key", {"turn": turn}), (turn, turn))
+    assert len(found := dict(units.candidates(store, "key"))) == 64 and latest in found
+
+    time.sleep(0.05)  # A file that has only just been written is not remembered.
+    for used in (paths[:300], paths[300:]):
+        digests = Digests(f"{tmp_path}/digests")
+        assert all(digests.file(str(path)) for path in used)
+        digests.save()
+    kept = [bool(Digests(f"{tmp_path}/digests").remembered(str(p), p.stat())) for p in paths]
+    assert all(kept[300:]) and sum(kept[:300]) == 200
 
 
 def test_a_change_to_a_large_document_stores_little(tmp_path):

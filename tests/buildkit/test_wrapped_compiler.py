@@ -53,6 +53,16 @@ def test_a_dependency_file_names_the_clone_that_gets_it(project):
     assert project.json("stats")["hits"] == 1
 
 
+def test_a_links_dependency_file_is_the_bare_linkers(project):
+    project.write({"a.c": "int main(void) {}\n"})
+    project.call("gcc", "-c", "a.c")
+    said = []
+    for run in (project.call, project.launch, project.launch):
+        run("gcc", "a.o", "-o", "app", "-Wl,--dependency-file=link.d")
+        said.append((project.root / "link.d").read_text())
+    assert said[0] == said[1] == said[2]
+
+
 def test_a_failed_compile_leaves_the_old_object_and_a_growing_list_grows(project):
     project.write({"a.c": "int a;\n"})
     for _ in range(2):
