@@ -18,20 +18,14 @@ import prover
 from prover import cli as commands
 from tests.prover.reference import pack
 from tests.prover.support import MULTIPLY, cli_json, product, read_json, run
+from tests.surface import breaks, flags, parameters
 
 RELEASED = Path(__file__).with_name("released")
 NEEDS = {"Client": "grpc", "Cluster": "ray"}
 
 
 def surface(names):
-    """Each public call's parameters in order (`*` keyword only, `=` optional), and each flag."""
-
-    def parameters(call):
-        return [
-            "*" * (each.kind >= each.KEYWORD_ONLY) + name + "=" * (each.default is not each.empty)
-            for name, each in inspect.signature(call).parameters.items()
-        ]
-
+    """Each public call's parameters, and each command's flags."""
     found = {}
     for name in names:
         value = getattr(prover, name)
@@ -47,28 +41,8 @@ def surface(names):
                     found[f"{name}.{member}"] = parameters(call) if callable(call) else []
     context = click.Context(commands._group)
     for name in commands._group.list_commands(context):
-        options = commands._group.get_command(context, name).params
-        found[f"prover {name}"] = [
-            each.name for each in options if isinstance(each, click.Argument)
-        ]
-        found[f"prover {name}"] += [
-            f"*{flag}={' VALUE' * (not each.is_flag)}"
-            for each in options
-            if isinstance(each, click.Option)
-            for flag in each.opts
-        ]
+        found[f"prover {name}"] = flags(commands._group.get_command(context, name))
     return found
-
-
-def breaks(old, new):
-    """Whether a call written against the `old` parameters could fail against the `new`."""
-    in_order, new_in_order = ([p for p in each if p[0] != "*"] for each in (old, new))
-    added = set(new) - set(old)
-    return (
-        new_in_order[: len(in_order)] != in_order
-        or not set(old) <= set(new)
-        or any("=" not in each for each in added)
-    )
 
 
 def test_names_parameters_and_flags():
