@@ -19,7 +19,9 @@ from buildkit.workflows.run import Result, Run
 
 def _summary(result: Result) -> str:
     why = f" ({'; '.join(result.reasons[:3])})" if result.reasons else ""
-    lines = [f"buildkit: {len(result.compiled)} compiled, {len(result.cached)} from the store{why}"]
+    away = f", {result.remote_passes} passes ran remotely" if result.remote_passes else ""
+    done = f"{len(result.compiled)} compiled, {len(result.cached)} from the store{away}"
+    lines = [f"buildkit: {done}{why}"]
     for each in result.programs:
         lines.append(f"{each.state:<8}{(each.fingerprint or '')[:12]:<14}{shown(each.path)}")
     return "\n".join([*map(one_line, lines), *map(finding_text, result.findings)])

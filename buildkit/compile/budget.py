@@ -39,7 +39,7 @@ class Budget:
         setting = environment.get("BUILDKIT_MEMORY")
         self._is_set = bool(setting)
         self._memory = parse_size(setting, "BUILDKIT_MEMORY") if setting else host.usable_memory()
-        self._running = self._waiting = 0
+        self._running = self._waiting = self._pressing = 0
         self._changed = threading.Condition()
 
     def _limit(self, afresh: bool) -> int:
@@ -84,19 +84,23 @@ class Budget:
         return claim
 
     @contextmanager
-    def taking(self, size: int) -> Iterator[None]:
+    def taking(self, size: int, can_wait: bool = False) -> Iterator[None]:
         """`size` is the expected peak of a compiler, which may be stopped and started again.
 
-        For any other process it is 0.
+        For any other process it is 0. Work that `can_wait` lets all other work go first.
         """
         with ExitStack() as held:
             with self._changed:
                 self._waiting += 1
+                self._pressing += not can_wait
                 try:
-                    while not self._take_slot(held):
+                    while (can_wait and self._pressing) or not self._take_slot(held):
                         self._changed.wait(_POLL if self._shared else None)
                 finally:
                     self._waiting -= 1
+                    self._pressing -= not can_wait
+                    if self._waiting and not self._pressing:
+                        self._changed.notify_all()
             if size:
                 self._claim(size, held).take()
             yield

@@ -32,6 +32,7 @@ class Result:
     programs: list[Library] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     build: str | None = None  # Its id in `buildkit log`, if it made anything.
+    remote_passes: int = 0
 
 
 class Run:
@@ -55,6 +56,7 @@ class Run:
         result = Result(
             attempt.status, sorted(compiled), sorted(cached - compiled), attempt.reasons
         )
+        result.remote_passes = sum(len(each["remote"]) for each in self.events)
         if attempt.status == 0:
             self._judge(attempt, result)
             self._look_for_cuda(attempt, result)

@@ -112,7 +112,8 @@ class Dispatcher:
             parent = call.environment.get("TMPDIR")
             scratch = held.enter_context(TemporaryDirectory(dir=parent, ignore_cleanup_errors=True))
             try:
-                with context.budget.taking(0):
+                # A CUDA unit makes several trips in a row, so its own go first.
+                with context.budget.taking(0, can_wait=isinstance(portable, GccPass)):
                     if self._health.lost:
                         return None
                     job = portable.prepare(scratch)

@@ -48,10 +48,17 @@ def connected(
 def _stop_on_interrupt(dispatcher: Dispatcher) -> None:
     """A launcher waits for its passes' threads before it gets as far as `close`."""
 
+    # Under `buildkit run`, SIGIO says that the process which we stand in for has ended.
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGIO
+    heard: list[int] = []
+
     def stop(number: int, frame: FrameType | None) -> None:
+        heard.append(number)
+        if heard[1:] and heard.count(signal.SIGINT) < 2:
+            return  # One Ctrl-C comes as several signals, and the jobs are still to be cancelled.
         dispatcher.stopped = True
         raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in numbers:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)

@@ -7,7 +7,7 @@ import importlib
 import os
 
 from buildkit.base.errors import exit_status
-from buildkit.compile import launcher
+from buildkit.compile import executing, launcher
 from buildkit.compile.command import Command
 from buildkit.drivers.run import launches, rust_link
 from buildkit.freshness.configured import OBSERVED_APART
@@ -19,6 +19,7 @@ def prepare_for_another() -> None:
     """Loads in the server what each of its children would otherwise load for itself."""
     for module in ("compile.execution", "freshness.retention"):
         importlib.import_module(f"buildkit.{module}")
+    executing.load_ahead()
     gc.freeze()
 
 

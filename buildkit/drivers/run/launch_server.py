@@ -13,6 +13,7 @@ import socket
 import struct
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 _DECLINED = -1
 _MOST_FDS = 64
@@ -63,7 +64,8 @@ def _serve(accepted: socket.socket, perform: Callable[[list[str], int], int | No
     fcntl.fcntl(caller, fcntl.F_SETFL, os.O_ASYNC)
     status = perform(argv, pid) if argv else None
     sys.stdout.flush(), sys.stderr.flush()
-    caller.send(struct.pack("i", _DECLINED if status is None else status))
+    with suppress(BrokenPipeError):  # It was interrupted with us.
+        caller.send(struct.pack("i", _DECLINED if status is None else status))
 
 
 def main(listener: socket.socket) -> None:

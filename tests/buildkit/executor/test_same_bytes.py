@@ -1,11 +1,13 @@
 """Against a real service: what is compiled elsewhere is what would be compiled here."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
+from buildkit.store.store import Store
 from tests.buildkit.conftest import PACKAGE
 from tests.buildkit.executor.support import LOCAL, compile_afresh, here_and_there
 from tests.buildkit.remote_keys import key_pair
@@ -113,11 +115,36 @@ def test_a_make_project(client, nvcc):
     there, here = (
         json.loads(m.buildkit("run", "--json", "--", "make", "-j8").stdout) for m in machines
     )
-    assert [m.json("stats")["remote_passes"] for m in machines] == [5, 0]
+    assert (there["remote_passes"], here["remote_passes"]) == (5, 0)
     for ours, theirs in zip(here["programs"], there["programs"], strict=True):
-        assert ours["fingerprint"] == theirs["fingerprint"]
+        assert ours["fingerprint"] == theirs["fingerprint"] and theirs["state"] == "fresh"
         assert Path(ours["path"]).read_bytes() == Path(theirs["path"]).read_bytes()
     assert here["programs"]
+    assert "0 compiled, 0 from" in client.buildkit("run", "--", "make", "-j8", env=LOCAL).stderr
+
+
+@pytest.mark.slow
+def test_the_prover(client, nvcc):
+    """The local build comes from the store that `tests/run.sh` has filled."""
+    for name in ("csrc", "buildkit/include"):
+        ignored = shutil.ignore_patterns("target")
+        shutil.copytree(PACKAGE.parent / name, client.root / name, ignore=ignored)
+    shutil.copy(PACKAGE.parent / "pyproject.toml", client.root)
+    options = ["-D", "GROTH16_WERROR=ON"] if os.environ.get("CI") == "true" else []
+    usual = client.clone("usual", Store().folder)
+    client.env["BUILDKIT_EXECUTOR_JOBS"] = "16"  # As many as the service has workers.
+
+    def build(machine, env):
+        process = machine.start("buildkit", "build", "--json", "-j1", *options, env=env)
+        stdout, stderr = process.communicate()
+        assert process.returncode == 0 and not warnings(stderr), stderr
+        return json.loads(stdout)
+
+    there, here = build(client, {}), build(usual, LOCAL)
+    assert there["remote_passes"] > len(there["compiled"]) > 50
+    for ours, theirs in zip(here["artifacts"], there["artifacts"], strict=True):
+        assert ours["fingerprint"] == theirs["fingerprint"]
+        assert Path(ours["path"]).read_bytes() == Path(theirs["path"]).read_bytes()
 
 
 def test_a_build_says_what_ran_where(client, hello):

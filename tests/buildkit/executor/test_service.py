@@ -1,6 +1,7 @@
 """Against the stand-in: the protocol's rules, each way to fail, and the settings."""
 
 import itertools
+import os
 import random
 import signal
 import socket
@@ -246,19 +247,26 @@ def wait_until(holds):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("through", ["build", "launcher"])
+@pytest.mark.parametrize("through", ["build", "run", "launcher"])
 def test_more_jobs_are_away_than_cores_and_an_interrupt_cancels_them(hello, service, through):
     names = (f"operation {n}" for n in itertools.count())
     service.faults["Execute"] = lambda *call: hanging(operation(next(names)))(*call)
     units(hello, 5)
-    launcher = [sys.executable, "-IS", PACKAGE / "launcher.py", *MAIN]
-    command, away = (["buildkit", "build", "-j1"], 5) if through == "build" else (launcher, 1)
-    process = hello.start(*command)
+    command, away = {
+        "build": (["buildkit", "build", "-j1"], 5),
+        "run": (["buildkit", "run", "--", "make", "-j5"], 5),
+        "launcher": ([sys.executable, "-IS", PACKAGE / "launcher.py", *MAIN], 1),
+    }[through]
+    keyboard, terminal = os.openpty()
+    process = hello.start(*command, stdin=terminal, process_group=0)
     wait_until(lambda: service.calls.count("Execute") == away or process.poll() is not None)
     time.sleep(0.5)  # For the operations' names to arrive.
-    process.send_signal(signal.SIGINT)
+    os.killpg(process.pid, signal.SIGINT)
     stderr = process.communicate(timeout=60)[1]
-    assert process.returncode == 130 and "Traceback" not in stderr and not warnings(stderr)
+    os.close(keyboard), os.close(terminal)
+    # make 4.3 sometimes loses track of its interrupted children, and then exits with 2.
+    assert process.returncode == (2 if "No child processes" in stderr else 130), stderr
+    assert "Traceback" not in stderr and not warnings(stderr), stderr
     assert len(set(service.cancelled)) == away
 
 
