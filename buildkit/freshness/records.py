@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from buildkit.project.settings import Request
     from buildkit.store.projects import Project, Record
 
+_DISTRIBUTION = ("/usr/", "/lib", "/bin/", "/sbin/", "/etc/")
 _LOOKED_INTO = 12  # In older builds, a target is fresh only if the whole build is.
 
 
@@ -94,6 +95,22 @@ def source_reasons(now: Snapshot, record: Record, manifest: Document) -> list[Re
     return sorted(now.reasons(facts.without_generated(own)), key=str)
 
 
+def _installed_reasons(now: Snapshot, record: Record, manifest: Document) -> list[Reason]:
+    """SDKs and packages that differ. A machine that only runs the build need not have them."""
+    read = facts.named(record.system, "file").items()
+    edited = {
+        name
+        for name, digest in read
+        if not name.startswith(_DISTRIBUTION)
+        and (now.digests.file(now.layout.path(name)) or digest) != digest
+    }
+    if not edited:
+        return []
+    from buildkit.freshness.system_files import changed_since
+
+    return [each for each in changed_since(now, record, manifest) if each.subject in edited]
+
+
 def _differs_too(now: Snapshot, record: Record, reasons: list[Reason]) -> bool:
     """Whether a file that ruled out a later build rules this one out. Its steps stay unread."""
     about = (f"file:{reason.subject}" for reason in reasons)
@@ -115,7 +132,7 @@ def judge_fingerprint(
     return latest
 
 
-class Verdict:
+class TargetBuild:
     """A build of one target, and the reasons, if any, that it does not match the sources."""
 
     def __init__(
@@ -128,7 +145,7 @@ class Verdict:
         self.artifact = record.artifact(manifest)
 
 
-def judge_target(project: Project, target: str) -> Verdict | None:
+def judge_target(project: Project, target: str) -> TargetBuild | None:
     """A build of the last-built profile that matches the sources, else the latest one with its
     reasons. None if the target has not been built."""
     options = project.last_options()
@@ -136,7 +153,7 @@ def judge_target(project: Project, target: str) -> Verdict | None:
         return None
     request = project.request(options)
     now = Snapshot(project.layout(request.profile), project.digests)
-    latest: Verdict | None = None
+    latest: TargetBuild | None = None
 
     def candidates() -> Iterator[Record]:
         with_target = (record for record in project.records(request) if record.manifest(target))
@@ -148,7 +165,10 @@ def judge_target(project: Project, target: str) -> Verdict | None:
         if manifest is None or (latest and _differs_too(now, record, latest.reasons)):
             continue
         with_data = {"steps": manifest["steps"] + manifest.get("bundle", {}).get("steps", [])}
-        verdict = Verdict(request, record, manifest, source_reasons(now, record, with_data))
+        reasons = source_reasons(now, record, with_data) or _installed_reasons(
+            now, record, with_data
+        )
+        verdict = TargetBuild(request, record, manifest, reasons)
         if not verdict.reasons:
             if is_intact(project, manifest):
                 return verdict
@@ -161,5 +181,5 @@ def judge_target(project: Project, target: str) -> Verdict | None:
         reason = Reason(
             "settings", f"the project's {'folder' if was_moved else 'buildkit settings'}"
         )
-        return Verdict(request, last, manifest, [reason])
+        return TargetBuild(request, last, manifest, [reason])
     return latest

@@ -15,10 +15,12 @@ from buildkit.base import documents
 from buildkit.base.documents import Document
 from buildkit.binary.notes import Stamp
 from buildkit.observe.facts import Facts, Reason, Snapshot, merge
+from buildkit.project import environment as variables
 from buildkit.project.layout import hide_home
 from buildkit.store.projects import Record
 
 _PACKAGES = re.compile(r".*(?:site|dist)-packages/")
+_CMAKES_OWN = re.compile(r"/share/cmake[^/]*/|/bin/(?:cmake|ninja)$")
 _ONLY_MESSAGES = re.compile(r"/(?:locale|gconv)")
 
 
@@ -78,6 +80,16 @@ def changed_since(now: Snapshot, record: Record, manifest: Document) -> list[Rea
     steps = record.steps() or []
     digests = {steps[index]["system"] for index in manifest["steps"] if 0 < index < len(steps)}
     tables = [record.store.get_table(digest) for digest in digests]
-    if not steps or None in tables:
+    configure = record.store.get_table(steps[0]["system"]) if steps else None
+    if configure is None or None in tables:
         return [Reason("unknown", record.id, "the store has lost its list of system files")]
-    return changed(now, filter(None, tables))
+    read = {f: v for f, v in configure.items() if f[:6] == "file:/" and not _CMAKES_OWN.search(f)}
+    every = merge([configure, *filter(None, tables)])
+    return [*changed(now, [read, *filter(None, tables)]), *now.reasons(_askers_own(now, every))]
+
+
+def _askers_own(now: Snapshot, facts: Facts) -> Facts:
+    """Those on the compiler variables that are set now, and on PATH if it is the build's."""
+    wanted = {f"env:{name}" for name in variables.for_compilers(now.environment)}
+    has_same_path = facts.get("env:PATH") == now.value("env:PATH")
+    return {f: v for f, v in facts.items() if f in wanted or (has_same_path and f[:6] == "which:")}

@@ -15,7 +15,7 @@ from buildkit.project.layout import is_within
 from buildkit.project.suffixes import C_FAMILY, DEVICE_CODE
 from buildkit.tools import planners
 from buildkit.tools.makefile import Makefile
-from buildkit.tools.plans import Plan
+from buildkit.tools.plans import Plan, Rule
 
 CERTAIN, LIKELY = "certain", "likely"  # A certain one can be taken away; a likely one only aged.
 
@@ -30,6 +30,7 @@ class EarlierOutputs:
     def __init__(self, root: str) -> None:
         self.root = root
         self._targets: dict[tuple[str, str], tuple[set[str], set[str]]] = {}
+        self._seeds: set[str] = set()  # Copied once from a template, for the user to edit.
 
     def guess(self, path: str, program: str, argv: list[str], cwd: str) -> str | None:
         """Of a file that `program` is about to ask the date of."""
@@ -44,11 +45,18 @@ class EarlierOutputs:
         ):
             return None
         targets, rule_files = self.rules_of(program, argv, cwd)
+        if path in self._seeds:
+            return None
         if path in targets:
-            return LIKELY if path in rule_files or path in self._listed[0] else CERTAIN
+            is_needed_first = path in rule_files and program != "make"
+            return LIKELY if is_needed_first or path in self._listed[0] else CERTAIN
         if _is_binary(path) or (path.endswith(C_FAMILY) and _says_generated(path)):
             return LIKELY
         return LIKELY if program == "make" and self._is_ignored(path) else None
+
+    def is_seed(self, path: str, folder: str) -> bool:
+        self.rules_of("make", [], folder)
+        return path in self._seeds
 
     def rules_of(self, program: str, argv: list[str], cwd: str) -> tuple[set[str], set[str]]:
         """The files that have a recipe, and those that the rules are read from."""
@@ -63,6 +71,7 @@ class EarlierOutputs:
             elif program in ("make", "ninja"):
                 plan = Plan(cwd)
                 targets, files = [t for t, rule in plan.rules.items() if rule.recipe], plan.files
+                self._seeds.update(t for t, rule in plan.rules.items() if _is_seed(t, rule))
             paths = {os.path.normpath(os.path.join(cwd, target)) for target in targets}
             self._targets[key] = paths, set(files)
         return self._targets[key]
@@ -85,6 +94,11 @@ class EarlierOutputs:
             names = os.fsdecode(listed).split("\0")[:-1]
             found.append({f"{self.root}/{name.rstrip('/')}" for name in names})
         return found
+
+
+def _is_seed(path: str, rule: Rule) -> bool:
+    """As with `config.h: ; cp config.def.h $@`."""
+    return not rule.watched and "cp" in rule.recipe and not _is_binary(path)
 
 
 def _is_binary(path: str) -> bool:

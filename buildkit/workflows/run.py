@@ -47,7 +47,7 @@ class Run:
         if attempt.missed:
             self.say(f"the command needs {shown(attempt.missed[0])} as it was; running it again")
             self.events = [each for each in attempt.events if each["outcome"] in (HIT, RAN)]
-            (attempt := Attempt(self.project, self.words)).run(quiet_stdout)
+            (attempt := Attempt(self.project, self.words, attempt.missed)).run(quiet_stdout)
         for remark in attempt.remarks:
             self.say(remark)
         self.events += attempt.events
@@ -88,7 +88,7 @@ class Run:
                 fix = f"this command leaves it; {other}remove it with `buildkit doctor --fix`"
                 result.findings.append(Finding(STALE, ERROR, path, message, fix))
             elif verdict.state != FRESH:
-                fix = "make that under `buildkit run` too"
+                fix = "build from nothing under `buildkit run`, with no server started beforehand"
                 result.findings.append(
                     Finding(UNKNOWN, WARNING, path, describe(verdict.reasons, 3), fix)
                 )

@@ -359,7 +359,11 @@ class Derivation:
             step["sources"] = without_implied(found.sources)
         if found.system:
             step["system"] = self.journal.add_table(without_implied(found.system))
-        paths = map(self.history.now.layout.path, named(found.sources, "file"))
+        paths = [*map(self.history.now.layout.path, named(found.sources, "file"))]
+        if unmade := sorted(set(self.journal.commands[self.command]["kept"]).intersection(paths)):
+            step["doubts"] = [
+                f"{path} has a rule, but the command could not make it again" for path in unmade
+            ]
         if prebuilt := sorted(filter(self._is_prebuilt, paths)):
             step["prebuilt"] = prebuilt
 

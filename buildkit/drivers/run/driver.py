@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
+from collections.abc import Collection
 
 from buildkit.base import documents
 from buildkit.base.documents import Document
@@ -37,10 +38,12 @@ _NOT_THERE = re.compile(r"(?im)^.*(?:no such file|cannot (?:find|open)|not found
 class Attempt:
     """After `run`: `events` are the launcher's, and `products` what the command is for."""
 
-    def __init__(self, project: Project, words: list[str]) -> None:
-        self.project, self.words = project, words
+    def __init__(self, project: Project, words: list[str], on_trial: Collection[str] = ()) -> None:
+        """`on_trial` are files to leave alone; for good, if the command then succeeds."""
+        self.project, self.words, self._on_trial = project, words, on_trial
         self.journal = Journal(project)
         self.command_id, self.command = invocation.identify(self.journal, words, os.environ)
+        self.command["kept"] += on_trial
         self.journal.commands[self.command_id] = self.command
         self.evidence = Evidence(self.journal)
         self.status, self.is_observed, self.is_idle = 0, False, False
@@ -76,7 +79,7 @@ class Attempt:
                 if not forcing.is_quiet:
                     words = planners.reinstalling(words, lambda: project_name(project.root))
                 with intercepting(project, os.environ, scratch, events) as environment:
-                    log = f"{scratch}/trace"
+                    environment["BUILDKIT_WITHDRAWN"], log = withdrawals.listing, f"{scratch}/trace"
                     self.status = execute(
                         tracer, log, words, environment, quiet_stdout, settled, forcing.answer
                     )
@@ -116,7 +119,7 @@ class Attempt:
                 self._release_sources(forcing, history, unmade)
             else:
                 self.missed = self._missed(trace, history, unmade, forcing)
-                self.command["kept"] += self.missed
+                self.command["kept"] = [p for p in self.command["kept"] if p not in self._on_trial]
             derived = Derivation(journal, history, self.command_id, withdrawn)
             derived.derive(forcing.started, self.status != 0, _our_streams())
             CarryOver(derived, before, withdrawn).apply(trace.processes)
@@ -129,7 +132,7 @@ class Attempt:
                 path in derived.outputs
                 and project.digests.file(copy) != derived.outputs[path]["digest"]
             ):
-                self.remarks.append(f"{path} had been changed, and was generated again; see {copy}")
+                self.remarks.append(f"{path} was generated again, and differs; it was as {copy} is")
             else:
                 documents.discard(copy)
 

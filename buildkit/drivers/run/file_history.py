@@ -118,7 +118,7 @@ class FileHistory:
 
     def _read(self, time: int, process: Process, path: str, real: str) -> None:
         version, link = self.version_at(real), self.version_at(self.real(path, follows=False))
-        if version is None and real not in self.changed:
+        if not (version or real in self.changed or process.program in planners.SCHEDULERS):
             self.edited.add(real)
         for each in dict.fromkeys((version, link or version)):
             if each is None or set(each.writers) != {process} or each.base:

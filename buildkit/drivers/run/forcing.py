@@ -20,7 +20,7 @@ from buildkit.observe.facts import Reason
 from buildkit.observe.steps import Command, Output, Step
 from buildkit.observe.trace import Asker
 from buildkit.project import environment as variables
-from buildkit.project.foreign_files import modified, touched
+from buildkit.project.foreign_files import looks_native, modified, touched
 from buildkit.project.layout import is_within, tidy
 from buildkit.project.system_folders import is_installed, is_packaged
 from buildkit.tools import planners
@@ -133,13 +133,17 @@ class Forcing:
         is_configured = step["kind"] == steps.CONFIGURE or output.get("is_rules")
         is_installed_copy = is_packaged(path.removeprefix(self.evidence.root))
         if not output["kind"] and path not in self.intact and not is_configured:
-            if is_source or not output.get("is_used"):
+            if is_source or not output.get("is_used") or self._is_seed(path, step):
                 return
             self._keep_copy(path)
         if may_hold and not (is_source or is_configured or is_installed_copy or path in self.kept):
             self.withdrawals.hold(path)
         elif self._is_wanted(output) or is_configured:
             self.withdrawals.age(path)
+
+    def _is_seed(self, path: str, step: Step) -> bool:
+        program, folder, _ = step["planner"]
+        return program == "make" and self._earlier.is_seed(path, folder)
 
     def _keep_copy(self, path: str) -> None:
         if os.path.isfile(path) and path not in self.displaced:
@@ -170,6 +174,8 @@ class Forcing:
         is_open = path not in self.withdrawals and not planners.holds_choices(path)
         if is_open and (guess := self._earlier.guess(path, asker.program, asker.argv, asker.cwd)):
             self.guessed.add(path)
+            if not looks_native(path):
+                self._keep_copy(path)
             (self.withdrawals.hold if guess == CERTAIN else self.withdrawals.age)(path)
         is_final = asker.program in planners.SCHEDULERS and not path.endswith(".a")
         return SETTLED if is_final or path in self.withdrawals.held else ASK_AGAIN
@@ -190,8 +196,10 @@ class Forcing:
     def _hold_rules(self, asker: Asker, path: str, output: Output) -> None:
         """make has read an included file by now, and makes it again only if a recipe is due."""
         targets, _ = self._earlier.rules_of(asker.program, asker.argv, asker.cwd)
-        is_safe = path in self.intact and path not in self.kept and not output.get("is_edited")
-        if path in targets and is_safe and asker.program == "make":
+        is_users = output.get("is_edited") or self._earlier.is_seed(path, asker.cwd)
+        if path in targets and asker.program == "make" and not (is_users or path in self.kept):
+            if path not in self.intact:
+                self._keep_copy(path)
             self.withdrawals.hold(path)
 
     def _would_differ(self, step: Step, table: str, asker: Asker) -> bool:

@@ -6,6 +6,7 @@
  */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <stddef.h>
@@ -78,6 +79,29 @@ static int offer(const char* name, const char* program, int first) {
   }
   close(server);
   return status;
+}
+
+/* Whether buildkit has taken a file out of this folder, to have it made again. */
+static int was_emptied(const char* folder) {
+  const char* list = getenv("BUILDKIT_WITHDRAWN");
+  char real[PATH_MAX], *line = NULL;
+  size_t room = 0;
+  int found = 0;
+  FILE* file = list && realpath(folder, real) ? fopen(list, "re") : NULL;
+  while (file && !found && getdelim(&line, &room, 0, file) > 0) {
+    found = !strncmp(line, real, strlen(real)) && line[strlen(real)] == '/';
+  }
+  if (file) fclose(file);
+  free(line);
+  return found;
+}
+
+/* A recipe with a plain `mkdir` works from nothing, so it must not fail when we have it run again.
+ */
+int mkdir(const char* path, mode_t mode) {
+  if (mkdirat(AT_FDCWD, path, mode) == 0) return 0;
+  if (errno != EEXIST || strcmp(program_invocation_short_name, "mkdir")) return -1;
+  return was_emptied(path) ? 0 : (errno = EEXIST, -1);
 }
 
 __attribute__((constructor)) static void intercept(int argc, char** argv) {

@@ -16,6 +16,7 @@ class Withdrawals:
 
     def __init__(self, folder: str, made_folders: Container[str]) -> None:
         self._folder, self._made_folders = folder, made_folders
+        self.listing = f"{folder}/paths"  # Of all that were withdrawn, each ended by a NUL.
         self.held: dict[str, str] = {}
         self.aged: dict[str, int] = {}
 
@@ -26,15 +27,20 @@ class Withdrawals:
         if path in self.held or not os.path.lexists(path):
             return
         self._restore_date(path)
-        os.makedirs(self._folder, exist_ok=True)
+        self._list(path)
         try:
             shutil.move(path, aside := f"{self._folder}/{len(self.held)}")
             self.held[path] = aside
         except OSError:
             self.age(path)
 
+    def _list(self, path: str) -> None:
+        os.makedirs(self._folder, exist_ok=True)
+        with open(self.listing, "ab") as file:
+            file.write(os.fsencode(path) + b"\0")
+
     def clear_folders(self) -> None:
-        """A recipe that makes its folder with a plain `mkdir` fails on one that is there."""
+        """A generator may refuse a folder that is there."""
         for folder in {os.path.dirname(path) for path in self.held}:
             with suppress(OSError):
                 while folder in self._made_folders and folder != os.getcwd():
@@ -47,6 +53,7 @@ class Withdrawals:
             if path not in self and not os.path.islink(path) and date > _LONG_AGO:
                 os.utime(path, ns=(_LONG_AGO, _LONG_AGO))
                 self.aged[path] = date
+                self._list(path)
 
     def _restore_date(self, path: str) -> None:
         with suppress(OSError):
