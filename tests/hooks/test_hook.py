@@ -182,3 +182,60 @@ def test_the_pre_commit_framework_runs_it_on_a_cuda_project(project, nvcc, tmp_p
     assert "n.cuh is staged as no build" in project.call(*attempt, status=1).stdout
     project.buildkit("check")
     assert "Passed" in project.call(*attempt).stdout
+
+
+def test_a_link_goes_in_once_a_build_has_followed_it(repo):
+    repo.write({"c/value.h": "#define VALUE 2\n", "d/value.h": "#define VALUE 3\n"})
+    repo.call("sh", "-c", "mv b/value.h b/old.h; ln -s ../c/value.h b/value.h; ln -s c unused")
+    repo.build()
+    commit(repo, "b", "c", "d", "unused")
+    repo.call("sh", "-c", "ln -sf ../d/value.h b/value.h; ln -sfn d unused")
+    commit(repo, "unused")
+    assert "b/value.h is a link that no build has followed" in commit(repo, "b", status=1)
+    repo.build()
+    commit(repo)
+
+
+def test_a_submodule_goes_in_once_its_files_have_been_built(repo):
+    repo.write({"dep/n.h": "#define N 1\n", "dep/README": ""})
+    repo.write({"other.c": '#include "dep/n.h"\nint other(void) { return N; }\n'})
+    repo.call("sh", "-c", "cd dep && git init -q && git add . && git commit -qm first")
+    repo.call("git", "submodule", "add", "./dep", "dep")
+    repo.build()
+    commit(repo, "other.c")
+    for name, status in (("README", 0), ("n.h", 1)):
+        repo.write({f"dep/{name}": "#define N 2\n"})
+        repo.call("git", "-C", "dep", "commit", "-qam", "next")
+        said = commit(repo, "dep", status=status)
+    assert "dep/n.h is staged as no build" in said
+    repo.build()
+    commit(repo)
+
+
+@pytest.mark.parametrize("build", [["build"], ["run", "--", "make"]])
+def test_the_sources_of_a_target_that_was_never_built(project, build):
+    main = "int main(void) { return 0; }\n"
+    project.write({"one.c": main, "two.c": '#include "two.h"\n' + main, "two.h": "", "loose.c": ""})
+    if build == ["build"]:
+        project.cmake("add_executable(one one.c)\nadd_executable(two two.c)")
+    else:
+        project.write({"Makefile": "one: one.c\n\tcc $< -o $@\ntwo: two.c\n\tcc $< -o $@\n"})
+    start_repository(project).buildkit("hook", "install")
+    project.buildkit(*build, "one")
+    project.write({"loose.c": "In no target.", "two.h": "int two;\n"})
+    commit(project, "loose.c")
+    said = commit(project, "two.h", status=1)
+    assert "two.h is a source of a target that has not been built" in said and " two`" in said
+    project.buildkit(*build, "two")
+    commit(project)
+
+
+def test_a_new_file_that_a_wildcard_takes(project):
+    project.write({"Makefile": "app: $(wildcard *.c)\n\tcc $^ -o $@\n", "a.c": "int main() {}\n"})
+    start_repository(project).buildkit("hook", "install")
+    project.buildkit("run", "--", "make")
+    project.write({"b.c": "int b;\n", "README": ""})
+    commit(project, "README")
+    assert "b.c is new, in a folder that the build lists" in commit(project, "b.c", status=1)
+    project.buildkit("run", "--", "make")
+    commit(project)

@@ -1,0 +1,317 @@
+"""Inputs that only observation finds. Each is changed with its date kept, under a real tool."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+from tests.buildkit.oracle.projects import MODULE
+
+MAIN = '#include <stdio.h>\nint main(void) { printf("%d", VALUE); }\n'
+WITH_HEADER = "app: value.h\n\tcc -include value.h main.c -o app\nvalue.h:\n\t"
+MANIFEST = '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
+CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(app main.c)\n"
+GENERATOR = """#include <stdio.h>
+int main(void) { printf("#define VALUE %c\\n", getc(fopen("input", "r"))); }
+"""
+MACRO = """#[proc_macro]
+pub fn value(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    std::fs::read_to_string("input").unwrap().parse().unwrap()
+}"""
+SCRIPT = """fn main() {
+    println!("cargo:rerun-if-changed=build.rs");
+    let value = std::fs::read_to_string("input").unwrap();
+    std::fs::write(std::env::var("OUT_DIR").unwrap() + "/value.rs", value).unwrap();
+}"""
+SCRIPTED = {
+    "Cargo.toml": MANIFEST,
+    "build.rs": SCRIPT,
+    "src/main.rs": 'fn main() { print!("{}", include!(concat!(env!("OUT_DIR"), "/value.rs"))) }',
+}
+MAKE, CARGO = ["make"], ["cargo", "build", "--offline"]
+PYTHON = sys.executable
+
+
+def case(name, files, command=MAKE, edited="input", product="app", needs=None, is_slow=False):
+    """The product prints 1, and 2 once the 1 in `edited` is a 2."""
+    needs = needs or command[0]
+    marks = [pytest.mark.skipif(not shutil.which(needs), reason=f"needs {needs}")]
+    marks += [pytest.mark.slow] * (is_slow or command is not MAKE)
+    return pytest.param(
+        {"main.c": MAIN, "input": "1", **files}, command, edited, product, id=name, marks=marks
+    )
+
+
+def generated(name, recipe, files=None, **options):
+    return case(name, {"Makefile": WITH_HEADER + recipe + "\n", **(files or {})}, **options)
+
+
+CASES = [
+    generated("a pipeline", "cat input | sed 's/^/#define VALUE /' > $@"),
+    generated(
+        "a temporary file",
+        "t=$$(mktemp); cp input $$t; echo '#define VALUE' `cat $$t` > $@; rm $$t",
+    ),
+    generated("an edit in place", "cp input $@ && sed -i 's/^/#define VALUE /' $@"),
+    generated(
+        "an exit status",
+        'if grep -q 2 input; then v=2; else v=1; fi; echo "#define VALUE $$v" > $@',
+    ),
+    generated("a cleared environment", "env -i /bin/sed 's/^/#define VALUE /' input > $@"),
+    generated("an archive", "tar cf t.tar input && tar xOf t.tar | sed 's/^/#define VALUE /' > $@"),
+    generated("a static generator", "cc -static gen.c -o gen && ./gen > $@", {"gen.c": GENERATOR}),
+    generated(
+        "a Python module",
+        f"{PYTHON} gen.py > $@",
+        {"gen.py": "import part\nprint('#define VALUE', part.value)", "part.py": "value = 1"},
+        edited="part.py",
+    ),
+    generated(
+        "Node",
+        "node gen.js > $@",
+        {
+            "gen.js": 'require("fs").promises.readFile("input")'
+            '.then(v => console.log("#define VALUE " + v))'
+        },
+        needs="node",
+        is_slow=True,
+    ),
+    generated(
+        "Go",
+        "echo '#define VALUE' $$(gofmt a.go | tr -dc 0-9) > $@",
+        {"a.go": "package a\nconst A = 1\n"},
+        edited="a.go",
+        needs="gofmt",
+    ),
+    case(
+        "pkg-config",
+        {
+            "Makefile": "app:\n\tcc $(shell pkg-config --cflags ./v.pc) main.c -o app\n",
+            "v.pc": "Name: v\nDescription: v\nVersion: 0\nCflags: -DVALUE=1\n",
+        },
+        edited="v.pc",
+        needs="pkg-config",
+    ),
+    case(
+        "a precompiled header",
+        {
+            "Makefile": "app: all.h.gch\n\tcc -Winvalid-pch -include all.h main.c -o app\n"
+            "all.h.gch:\n\tcc -x c-header all.h\n",
+            "all.h": '#include "value.h"\n',
+            "value.h": "#define VALUE 1\n",
+        },
+        edited="value.h",
+    ),
+    case(
+        "several sources and ld itself",
+        {
+            "Makefile": "app: all.o\n\tcc $< -o app\nall.o:\n\tcc -include v.h -c main.c b.c\n"
+            "\tld -r main.o b.o -o $@\n",
+            "b.c": "",
+            "v.h": "#define VALUE 1\n",
+        },
+        edited="v.h",
+    ),
+    case(
+        "a step after the link",
+        {
+            "Makefile": "app: plain\n\tsed s/@@/$$(cat input)@/ plain > app; chmod +x app\n"
+            "plain:\n\tcc -s x.c -o plain\n",
+            "x.c": '#include <stdio.h>\nchar t[] = "@@";\nint main(void) { putchar(t[0]); }\n',
+        },
+    ),
+    case(
+        "an installed copy",
+        {
+            "Makefile": "install: app\n\tinstall -Ds app ../bin/app\n"
+            "app:\n\tcc -DVALUE=`cat input` main.c -o app\n"
+        },
+        product="../bin/app",
+    ),
+    case(
+        "a toolchain file",
+        {"CMakeLists.txt": CMAKE, "t.cmake": "add_compile_definitions(VALUE=1)\n"},
+        ["sh", "-c", "cmake -Bout --toolchain t.cmake && cmake --build out"],
+        "t.cmake",
+        "out/app",
+    ),
+    case("a build script", SCRIPTED, CARGO, product="target/debug/app"),
+    case(
+        "cargo's build-dir",
+        {**SCRIPTED, ".cargo/config.toml": '[build]\nbuild-dir = "elsewhere"\n'},
+        CARGO,
+        product="target/debug/app",
+    ),
+    case(
+        "a procedural macro",
+        {
+            "Cargo.toml": MANIFEST + '[dependencies]\nm = { path = "m" }\n',
+            "m/Cargo.toml": MANIFEST.replace("app", "m") + "[lib]\nproc-macro = true\n",
+            "m/src/lib.rs": MACRO,
+            "src/main.rs": 'fn main() { print!("{}", m::value!()) }',
+        },
+        CARGO,
+        product="target/debug/app",
+    ),
+]
+
+
+@pytest.fixture
+def app(project):
+    project.env["PATH"] = os.path.dirname(sys.executable) + ":" + project.env["PATH"]
+    project.env.pop("CARGO_TARGET_DIR", None)
+    project.env.pop("PYTHONDONTWRITEBYTECODE", None)
+    return project
+
+
+def verdict(project, path):
+    """Doctor's, once `assert_fresh` has agreed with it."""
+    report = project.json("doctor", path, status=None)
+    real = os.path.realpath(project.root / path)
+    (state,) = (each["state"] for each in report["libraries"] if each["path"] == real)
+    code = f"import buildkit; buildkit.assert_fresh({str(path)!r})"
+    project.python(code, status=int(state != "fresh"))
+    return state, " ".join(f"{each['message']} {each['fix']}" for each in report["findings"])
+
+
+@pytest.mark.parametrize(("files", "command", "edited", "product"), CASES)
+def test_an_edit_makes_it_stale_and_run_makes_it_right(app, files, command, edited, product):
+    app.write(files)
+    app.buildkit("run", "--", *command)
+    app.write({"README.md": "Unread.\n"})
+    assert (app.call(app.root / product).stdout, verdict(app, product)[0]) == ("1", "fresh")
+    app.edit(edited, "1", "2")
+    state, said = verdict(app, product)
+    assert state == "stale" and edited in said
+    made = app.buildkit("run", "--", *command)
+    assert app.call(app.root / product).stdout == "2"
+    assert made.stderr.splitlines()[-1].startswith("fresh")
+
+
+def test_the_answer_of_git_is_the_fact_and_not_its_folder(app):
+    rules = "app:\n\tcc -DVALUE=$(shell git rev-list --count HEAD) main.c -o app\n"
+    app.write({"Makefile": rules, "main.c": MAIN})
+    commit = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-qm", "m"]
+    app.call("git", "init", "-q"), app.call(*commit, "--allow-empty")
+    app.buildkit("run", "--", "make")
+    app.call("git", "add", "main.c"), app.call("git", "gc", "-q")
+    assert verdict(app, "app")[0] == "fresh"
+    app.call(*commit)
+    assert "git rev-list --count HEAD" in verdict(app, "app")[1]
+    app.buildkit("run", "--", "make")
+    assert app.call("./app").stdout == "2"
+
+
+def test_a_server_that_was_started_earlier_makes_it_unknown(app, tmp_path):
+    serve = "import socket; s = socket.create_server('../socket', family=socket.AF_UNIX)\n"
+    serve += "print(flush=True); s.accept()[0].send(b'#define VALUE 1')"
+    ask = "import socket; s = socket.socket(socket.AF_UNIX); s.connect('../socket')\n"
+    app.write({"ask.py": ask + "print(s.recv(99).decode())", "main.c": MAIN})
+    app.write({"Makefile": f"{WITH_HEADER}{PYTHON} ask.py > $@\n"})
+    with app.start(PYTHON, "-c", serve) as server:
+        server.stdout.readline()
+        assert "unknown" in app.buildkit("run", "--", "make").stderr
+    state, said = verdict(app, "app")
+    assert state == "unknown" and "../socket" in said
+
+
+def test_a_tree_with_a_plain_mkdir_is_taken_over_whole(app):
+    rules = "app: out/v.h\n\tcc -include $< main.c -o app\nout/v.h:\n"
+    rules += "\tmkdir out\n\techo '#define VALUE' `cat input` > $@\n"
+    app.write({"Makefile": rules, "main.c": MAIN, "input": "1"})
+    app.call("make")
+    app.write({"out/notes.txt": "The user's."})
+    for old, new in ("12", "23"):
+        app.edit("input", old, new)
+        app.buildkit("run", "--", "make")
+        assert (app.call("./app").stdout, verdict(app, "app")[0]) == (new, "fresh")
+    assert (app.root / "out/notes.txt").exists()
+
+
+def test_a_shipped_file_whose_generator_is_missing_is_kept_and_doubted(app):
+    app.write({"Makefile": WITH_HEADER + "no-such-generator > new && mv new $@\n"})
+    app.write({"main.c": MAIN, "value.h": "#define VALUE 1\n"})
+    app.buildkit("run", "--", "make")
+    state, said = verdict(app, "app")
+    assert (app.call("./app").stdout, state) == ("1", "unknown") and "value.h has a rule" in said
+
+
+@pytest.mark.parametrize("first", [["make"], ["buildkit", "run", "--", "make"]])
+def test_a_file_that_is_copied_once_for_the_user_to_edit_stays_theirs(app, first):
+    app.write({"Makefile": WITH_HEADER + "cp value.def.h $@\n", "main.c": MAIN})
+    app.write({"value.def.h": "#define VALUE 1\n"})
+    app.call(*first)
+    app.edit("value.h", "1", "2")
+    app.buildkit("run", "--", "make")
+    assert (app.call("./app").stdout, verdict(app, "app")[0]) == ("2", "fresh")
+
+
+@pytest.mark.parametrize("first", [["make"], ["buildkit", "run", "--", "make"]])
+def test_an_edit_to_a_generated_file_is_replaced_and_not_lost(app, first):
+    rules = "-include flags.mk\napp:\n\tcc $(FLAGS) main.c -o app\n"
+    rules += "flags.mk:\n\techo FLAGS = -DVALUE=`cat input` > $@\n"
+    app.write({"Makefile": ".DEFAULT_GOAL = app\n" + rules, "main.c": MAIN, "input": "1"})
+    app.call(*first)
+    app.edit("flags.mk", "1", "7")
+    said = app.buildkit("run", "--", "make").stderr
+    assert app.call("./app").stdout == "1"
+    assert (
+        "VALUE=7" in app.call("cat", said.partition("it was as ")[2].partition(" is\n")[0]).stdout
+    )
+    app.edit("input", "1", "2")
+    assert verdict(app, "app")[0] == "stale"
+
+
+def test_a_fix_repeats_the_command_with_its_arguments_and_folder(app):
+    app.write({"part/Makefile": "app:\n\tcc $(X) main.c -o app\n", "part/main.c": MAIN})
+    app.call("git", "init", "-q")
+    app.call("sh", "-c", f"cd part && {PYTHON} -m buildkit run -- make 'X=-DVALUE=1 -O1'")
+    app.edit("part/main.c", "%d", "%d!")
+    fix = app.json("doctor", status=1)["findings"][0]["fix"]
+    assert fix == "cd part && buildkit run -- make 'X=-DVALUE=1 -O1'"
+    app.call("sh", "-c", fix)
+    assert app.call("part/app").stdout == "1!"
+
+
+def test_a_file_that_is_edited_during_the_run_is_not_fresh(app):
+    rules = "app:\n\tcc -DVALUE=`cat input` main.c -o app\n\t@echo read; read answer\n"
+    app.write({"Makefile": rules, "main.c": MAIN, "input": "1"})
+    with app.start("buildkit", "run", "--", "make", "-s", stdin=-1) as running:
+        running.stdout.readline()
+        app.edit("input", "1", "2")
+        running.communicate("\n")
+    assert running.returncode == 1 and verdict(app, "app")[0] == "stale"
+
+
+@pytest.mark.slow
+def test_a_wheel_and_what_is_installed_from_it(app, tmp_path):
+    setup = "from setuptools import Extension, setup\nsetup(name='app', packages=[], "
+    setup += "ext_modules=[Extension('app', ['app.c'], define_macros=[('VALUE', '1')])])\n"
+    app.write({"setup.py": setup, "app.c": MODULE})
+    command = ["pip", "wheel", "--no-build-isolation", "--no-deps", "-w", "dist", "."]
+    app.buildkit("run", "--", *command)
+    (wheel,) = app.root.glob("dist/*.whl")
+    shutil.rmtree(app.root / "build")
+    shutil.unpack_archive(wheel, tmp_path / "site", "zip")
+    (module,) = tmp_path.glob("site/*.so")
+    assert verdict(app, module)[0] == "fresh"
+    assert [each["state"] for each in app.json("doctor", wheel)["libraries"]] == ["fresh"]
+    app.edit("setup.py", "'1'", "'2'")
+    assert "setup.py changed" in verdict(app, module)[1]
+    app.buildkit("doctor", wheel, status=1)
+
+
+@pytest.mark.slow
+def test_doctor_lists_a_cubin_and_fix_removes_it(app, nvcc):
+    kernel = '#include "k.cuh"\n__global__ void k(int* p) { *p = N; }\n'
+    app.write({"Makefile": f"k.cubin:\n\t{nvcc} -cubin k.cu\n", "k.cu": kernel})
+    app.write({"k.cuh": "#define N 1\n"})
+    app.buildkit("run", "--require-cuda", "--", "make")
+    assert [(e["kind"], e["state"]) for e in app.json("doctor")["libraries"]] == [
+        ("GPU code", "fresh")
+    ]
+    app.edit("k.cuh", "1", "2")
+    assert verdict(app, "k.cubin")[0] == "stale"
+    app.buildkit("doctor", "--fix")
+    assert not (app.root / "k.cubin").exists()
