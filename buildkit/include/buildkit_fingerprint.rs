@@ -63,7 +63,8 @@ fn module_header() -> Option<NonNull<u8>> {
 fn link_note(mut notes: &[u8]) -> Option<&[u8]> {
     let padded = |size: usize| (size + 3) & !3;
     loop {
-        let word = |at: usize| Some(u32::from_ne_bytes(notes.get(at..at + 4)?.try_into().ok()?) as usize);
+        let word =
+            |at: usize| Some(u32::from_ne_bytes(notes.get(at..at + 4)?.try_into().ok()?) as usize);
         let (name_size, size, kind) = (word(0)?, word(4)?, word(8)?);
         let payload = 12 + padded(name_size);
         if kind == LINK_NOTE && notes.get(12..12 + name_size)? == b"buildkit\0" {

@@ -20,6 +20,7 @@ _COMMANDS = (
     "setup",
     "bench",
     "serve",
+    "filecoin",
     "check-key",
     "export-vk",
     "calldata",

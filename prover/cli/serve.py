@@ -28,9 +28,17 @@ def _count_option(name: str, default: int | None, text: str) -> Callable[[Comman
     "--keys",
     "folders",
     multiple=True,
-    required=True,
     metavar="FOLDER",
     help="Keys and .r1cs files are opened only under these; repeatable.",
+)
+@click.option(
+    "--filecoin", metavar="FOLDER", help="Also answer Curio, with the parameter files here."
+)
+@click.option(
+    "--filecoin-without-tls-or-token",
+    "curio_address",
+    metavar="ADDRESS",
+    help="Answer Curio here instead. Anyone who can reach it can read its traffic and send jobs.",
 )
 @click.option(
     "--listen",
@@ -66,6 +74,8 @@ def _count_option(name: str, default: int | None, text: str) -> Callable[[Comman
 @_common.json_option()
 def command(
     folders: tuple[str, ...],
+    filecoin: str | None,
+    curio_address: str | None,
     listen: str,
     tls_cert: str | None,
     tls_key: str | None,
@@ -82,10 +92,17 @@ def command(
     Example:
       prover serve --keys /var/lib/keys --listen unix:/run/prover.sock
     """
+    if filecoin is None and (curio_address is not None or not folders):
+        raise click.UsageError("give --filecoin" if folders else "give --keys or --filecoin")
     require_extra("serve", "grpc_health.v1.health", "prometheus_client")
     from prover._daemon import engine, jobs, protocol, scheduler, server
 
     address = protocol.Address.parse(listen)
+    curio = None
+    if filecoin is not None:
+        from prover.cli.filecoin_serve import Curio
+
+        curio = Curio(filecoin, address, bool(tls_cert), curio_address, threads)
     endpoint = server.Endpoint(address, tls_cert, tls_key, protocol.token_from_environment())
     _common.cap_threads(threads)
     backend = engine.Engine(list(folders), **engine_options)
@@ -101,4 +118,6 @@ def command(
         sys.stdout.flush()
 
     queue = scheduler.Scheduler(backend.managers, max_jobs, max_bytes, _native.fingerprint())
-    asyncio.run(server.serve(endpoint, backend, queue, jobs.Jobs(keep_results), metrics, on_ready))
+    others = [curio.service(backend, engine_options)] if curio else []
+    results = jobs.Jobs(keep_results)
+    asyncio.run(server.serve(endpoint, backend, queue, results, metrics, on_ready, others))
