@@ -8,7 +8,8 @@ add_library(buildkit::fingerprint INTERFACE IMPORTED GLOBAL)
 set_target_properties(buildkit::fingerprint PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "${_buildkit_home}/include")
 
-if(DEFINED ENV{BUILDKIT_INSIDE} OR DEFINED ENV{BUILDKIT_ENTRY})
+if((DEFINED ENV{BUILDKIT_INSIDE} OR DEFINED ENV{BUILDKIT_ENTRY})
+   AND NOT DEFINED ENV{BUILDKIT_REHEARSAL})
   return() # `buildkit build` and `buildkit run` are under the compilers already.
 endif()
 

@@ -19,9 +19,9 @@ from buildkit.base.errors import UsageError, exit_status, printable
 from buildkit.compile import command as commands
 from buildkit.compile.cache import Step
 from buildkit.compile.executing import executing
-from buildkit.compile.location import layout_for
+from buildkit.compile.location import cmake_tree, layout_for
 from buildkit.compile.runner import Runner, sharing
-from buildkit.freshness.configured import BY_HAND, NOT_OBSERVED
+from buildkit.freshness.configured import NOT_OBSERVED, WHOLE
 from buildkit.observe.facts import Facts
 from buildkit.observe.recorder import INSIDE
 from buildkit.project.environment import which
@@ -110,9 +110,14 @@ def _has_planner(root: str) -> bool:
 def _planners_of(command: commands.Command) -> Facts:
     if command.kind != commands.LINK:
         return {}
+    if found := cmake_tree(command.cwd):
+        from buildkit.compile.rehearsal import facts_of_tree
+
+        (project := Project(layout_for(command).root)).store.create()
+        return facts_of_tree(project, *found)
     if _has_planner(find_root()):
         return NOT_OBSERVED
-    return {} if any(path.endswith((".o", ".a")) for path in command.inputs) else BY_HAND
+    return {} if any(path.endswith((".o", ".a")) for path in command.inputs) else WHOLE
 
 
 def launch(argv: list[str]) -> int:

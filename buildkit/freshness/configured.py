@@ -19,7 +19,7 @@ _MOST_HELD = 32
 ELSEWHERE = {"blind:its CMake files are in the record of its build, which this store lacks": ""}
 OBSERVED_APART = {"blind:`buildkit run` made it, but this store has no record of that here": ""}
 NOT_OBSERVED = {"blind:the launcher saw its compilers, but not the build that ran them": ""}
-BY_HAND = {"kind:.": "folder"}  # One typed command compiled and linked it: nothing else chose.
+WHOLE = {"kind:.": "folder"}  # Nothing but the other facts, if there are any, chose them.
 
 
 def note(tree: str, cmake: Facts, binaries: dict[str, Facts]) -> None:

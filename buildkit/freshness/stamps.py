@@ -1,7 +1,8 @@
 """Compares a binary's own stamps with the tree, for when the store has nothing on it.
 
 Stamps list what compilers read. That can show a binary to be stale, but not what chose its flags
-and sources. So they suffice only for one that was compiled by hand, through the launcher.
+and sources. So they suffice only where the link's note has that too, or for a file that was
+compiled by hand, through the launcher.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from buildkit.binary.contents import Binary
 from buildkit.binary.notes import Stamp
 from buildkit.freshness import configured, system_files
 from buildkit.freshness.verdict import UNKNOWN
-from buildkit.observe.facts import Reason, Snapshot
+from buildkit.observe.facts import Reason, Snapshot, without_generated
 from buildkit.project.layout import is_in_project, tidy
 from buildkit.project.root import with_parents
 
@@ -64,7 +65,10 @@ def binary_reasons(binary: Binary, now: Snapshot) -> list[Reason]:
     reasons = [reason for stamp in binary.all_stamps for reason in unit_reasons(stamp, now)]
     alike = {(*s.system.items(), *s.system_files.items()): s for s in binary.all_stamps}
     reasons += [each for stamp in alike.values() for each in system_files.by_stamp(now, stamp)]
-    generated = (name for stamp in binary.all_stamps for name in stamp.generated)
+    made = {pair for stamp in binary.all_stamps for pair in stamp.generated.items()}
+    generated = sorted(
+        n for n, digest in made if not link or link.configure.get(f"file:{n}") != digest
+    )
     reasons += [unknown(name, f"it was made from {name}, a generated file") for name in generated]
     reasons += [unknown(name, f"its member {name} has no stamp") for name in binary.unstamped]
     if binary.kind == "linked" and link is None:
@@ -78,15 +82,13 @@ def _build_file_reasons(binary: Binary, sources: list[str], now: Snapshot) -> li
     facts = noted or (link.configure if link else {})
     # These may come from a stranger, so none may start a program. Released notes also hold globs.
     plain = {fact: value for fact, value in facts.items() if fact.startswith(_PLAIN_FACTS)}
-    reasons = list(now.reasons(plain))
-    if reasons or facts == configured.BY_HAND or (noted and plain == noted):
+    reasons = list(now.reasons(without_generated(plain)))
+    if reasons or (plain == facts and (noted or configured.WHOLE.items() <= facts.items())):
         return reasons
     folders = {folder for name in sources for folder in with_parents("/" + os.path.dirname(name))}
     paths = (
         f"{root}{folder}/{leaf}" for folder in sorted({"/", *folders}) for leaf in _BUILD_FILES
     )
-    build_file = next((os.path.basename(path) for path in paths if os.path.exists(path)), None)
-    if facts or build_file:
-        chooser = build_file or "its build"
-        return [unknown(binary.path, f"nothing here saw how {chooser} chose its flags and sources")]
+    if facts or any(map(os.path.exists, paths)):
+        return [unknown(binary.path, "nothing here saw how its build chose its flags and sources")]
     return []

@@ -24,7 +24,11 @@ _QUOTED = re.compile(r"\"[^\"\n]*\"|'[^'\n]*'")
 _GOES_BELOW = re.compile(r"GLOB_RECURSE|\*\*/|\*/\S|rglob|rwildcard|globstar")
 _TAKES_ALL = re.compile(r"\b(?:listdir|scandir|iterdir|walk|copytree)\b|(?i:aux_source_directory)")
 _IMPORTED = re.compile(r"\b(?:import|from) +\.*([\w.]+)")
-_DROPPINGS = re.compile(r"\..*\.sw[a-p]|\.#.*|#.*#|.*~|\.DS_Store")
+# Editors and build tools leave these lying about.
+_DROPPINGS = re.compile(
+    r"\..*\.sw[a-p]|\.#.*|#.*#|.*~|\.DS_Store|\.ninja_\w+|.*\.egg-info|meson-logs"
+    r"|(?:compiler_)?depend\.(?:internal|make|ts)"
+)
 _MAKES_OWN = ("GNUmakefile", "makefile", "Makefile", SAME_STEM)
 
 

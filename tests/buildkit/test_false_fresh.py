@@ -83,16 +83,36 @@ def test_a_glob_under_the_launcher_alone(app):
     include = app.buildkit("where", "cmake").stdout.strip()
     app.call("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PROJECT_INCLUDE={include}")
     app.call("ninja", "-C", "build")
-    assert states(app) == {"unknown"}  # Nothing saw what CMake listed.
-    run(app, "ninja", "-C", "build")
+    assert "fresh   build/app" in said(app)
     app.write({"src/deep/plus.c": EXTRA})
-    assert states(app) == {"stale"} and "src/deep" in said(app)
+    assert "stale   build/app" in said(app) and "src/" in said(app)
     app.call("sh", "-c", "rm build/app; ninja -C build")  # A new link, from the old rules.
-    assert "fresh" not in states(app)
-    run(app, "ninja", "-C", "build")
-    assert states(app) == {"fresh"}
+    assert "unknown build/app" in said(app)
+    app.call("sh", "-c", "cmake build; ninja -C build")
+    assert "fresh   build/app" in said(app)
     app.call("cmake", "build", "-DCMAKE_C_FLAGS=-DVALUE=2")
     assert "fresh" not in states(app)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_what_the_launcher_alone_can_and_cannot_vouch_for(app, generator):
+    app.write({"number": "1", "value.h.in": "#define VALUE @value@\n"})
+    app.cmake(
+        "file(STRINGS number value)\nconfigure_file(value.h.in value.h)\n"
+        "add_executable(app src/main.c)\n"
+        "target_compile_options(app PRIVATE -include ${CMAKE_BINARY_DIR}/value.h)"
+    )
+    include = app.buildkit("where", "cmake").stdout.strip()
+    app.call("cmake", "-B", "build", "-G", generator, f"-DCMAKE_PROJECT_INCLUDE={include}")
+    app.call("cmake", "--build", "build")
+    assert states(app) == {"fresh"}
+    app.edit("number", "1", "2")
+    assert states(app) == {"stale"} and "number changed" in said(app)
+    after = "add_custom_command(TARGET app POST_BUILD COMMAND cat ${CMAKE_SOURCE_DIR}/number)\n"
+    app.write({"CMakeLists.txt": (app.root / "CMakeLists.txt").read_text() + after})
+    app.call("cmake", "--build", "build")
+    assert (app.call("build/app").stdout, states(app)) == ("2", {"unknown"})
 
 
 def test_system_headers_are_compared_with_no_store(app, tmp_path):

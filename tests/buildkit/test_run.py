@@ -260,6 +260,4 @@ def test_the_launcher_alone_under_cmake(project):
     project.call("cmake", "--build", "build")
     inspected = project.json("inspect", "build/app")
     assert project.call("build/app").stdout.strip() == inspected["fingerprint"]
-    assert states(project) == {"unknown"}  # Nothing saw what CMake read.
-    run(project, "cmake", "--build", "build")
     assert states(project) == {"fresh"}

@@ -15,7 +15,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 def session(name):
     """The commands under one heading, each with the output that the page shows."""
     page = (DOCS / "guides/walk-through.md").read_text()
-    section = page.partition(f"(examples/{name})")[2].partition("\n## ")[0]
+    section = page.partition(f"(../examples/{name})")[2].partition("\n## ")[0]
     text = "".join(re.findall(r"(?s)```console\n(.*?)```", section))
     return [step.partition("\n")[::2] for step in re.split(r"(?m)^\$ ", text)[1:]]
 

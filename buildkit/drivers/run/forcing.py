@@ -160,10 +160,17 @@ class Forcing:
             return SETTLED
         folder, _, leaf = tidy(path).rpartition("/")
         path = f"{self.evidence.now.resolve(folder or '/').rstrip('/')}/{leaf}"
+        output = self.journal.files.get(path)
+        reply = (
+            self._about_output(asker, path, output) if output else self._about_other(asker, path)
+        )
         if path in self.withdrawals.aged and adds_to_archive(asker.program, asker.argv):
-            self.withdrawals.hold(path)
-        if output := self.journal.files.get(path):
-            return self._about_output(asker, path, output)
+            if modified(path) < self.started:  # Else it has been made anew already.
+                self.withdrawals.hold(path)
+            return SETTLED
+        return reply
+
+    def _about_other(self, asker: Asker, path: str) -> bytes:
         is_new = path not in self.withdrawals.aged and touched(path) >= self.started
         if (
             is_new
