@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 
 from buildkit.base import documents
-from buildkit.freshness.configured import NOT_OBSERVED, WHOLE
+from buildkit.freshness.configured import NOT_OBSERVED, REHEARSAL, WHOLE
 from buildkit.observe.facts import Facts, Snapshot, without_generated
 from buildkit.observe.observer import CONFIGURE, Observer
 from buildkit.observe.recorder import Recording, recorder_library
@@ -36,7 +36,7 @@ def facts_of_tree(project: Project, tree: str, source: str) -> Facts:
     if tree == source or "/CMakeFiles/" in tree:
         return NOT_OBSERVED
     now = Snapshot(Layout(project.root, tree), project.digests)
-    with locked(project.store, saved := f"{tree}/CMakeFiles/buildkit-rehearsal"):
+    with locked(project.store, saved := f"{tree}/{REHEARSAL}"):
         known = documents.read_cache(saved)
         if not known or not now.holds(known["while"]):
             known = _rehearse(project, tree, source, now)

@@ -20,6 +20,7 @@ ELSEWHERE = {"blind:its CMake files are in the record of its build, which this s
 OBSERVED_APART = {"blind:`buildkit run` made it, but this store has no record of that here": ""}
 NOT_OBSERVED = {"blind:the launcher saw its compilers, but not the build that ran them": ""}
 WHOLE = {"kind:.": "folder"}  # Nothing but the other facts, if there are any, chose them.
+REHEARSAL = "CMakeFiles/buildkit-rehearsal"  # In a tree that the launcher serves.
 
 
 def note(tree: str, cmake: Facts, binaries: dict[str, Facts]) -> None:

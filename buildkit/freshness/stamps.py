@@ -14,6 +14,7 @@ from buildkit.binary.notes import Stamp
 from buildkit.freshness import configured, system_files
 from buildkit.freshness.verdict import UNKNOWN
 from buildkit.observe.facts import Reason, Snapshot, without_generated
+from buildkit.project.foreign_files import modified
 from buildkit.project.layout import is_in_project, tidy
 from buildkit.project.root import with_parents
 
@@ -73,7 +74,16 @@ def binary_reasons(binary: Binary, now: Snapshot) -> list[Reason]:
     reasons += [unknown(name, f"its member {name} has no stamp") for name in binary.unstamped]
     if binary.kind == "linked" and link is None:
         return [*reasons, unknown(binary.path, "buildkit did not see it linked")]
-    return reasons + _build_file_reasons(binary, sources, now)
+    return reasons + (_build_file_reasons(binary, sources, now) or _tree_reasons(binary))
+
+
+def _tree_reasons(binary: Binary) -> list[Reason]:
+    """CMake's cache names its folder, so no note can hold its digest."""
+    for tree in with_parents(os.path.dirname(binary.path)):
+        is_served = os.path.exists(f"{tree}/{configured.REHEARSAL}")
+        if is_served and modified(f"{tree}/CMakeCache.txt") > modified(binary.path):
+            return [unknown(tree, f"the cache of {tree} changed after it was linked")]
+    return []
 
 
 def _build_file_reasons(binary: Binary, sources: list[str], now: Snapshot) -> list[Reason]:
