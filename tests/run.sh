@@ -5,6 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source .ci/environment.sh
 use_environment test
+# Thousands of starts would each compile the sources where Python may write no bytecode.
+python -m compileall -q buildkit prover
 
 if command -v npm >/dev/null; then
   npm install --prefix tests/prover/node --no-package-lock --no-audit --no-fund --loglevel=error

@@ -9,7 +9,16 @@ from functools import cached_property
 
 from buildkit.freshness import system_files
 from buildkit.observe.facts import Reason, Snapshot
-from buildkit.observe.steps import ARCHIVE, BINARIES, COMPILE, OBJECT, Output, Step, inputs_of
+from buildkit.observe.steps import (
+    ARCHIVE,
+    BINARIES,
+    COMPILE,
+    CONFIGURE,
+    OBJECT,
+    Output,
+    Step,
+    inputs_of,
+)
 from buildkit.project import environment as variables
 from buildkit.project.layout import Layout
 from buildkit.store.journal import Journal
@@ -121,7 +130,21 @@ class Evidence:
                     pending.append(other)
         return pending
 
-    def variable_reasons(self, command_id: str) -> list[Reason]:
+    def variable_reasons(self, step_id: str) -> list[Reason]:
+        """Under the step's own command, and under those that configured its tree."""
+        steps, differing = self.journal.steps, self._with_other_variables
+        behind = self.journal.behind([step_id]) if differing else []
+        chosen = (
+            steps[each] for each in behind if each == step_id or steps[each]["kind"] == CONFIGURE
+        )
+        return [reason for step in chosen for reason in differing.get(step["command"], ())]
+
+    @cached_property
+    def _with_other_variables(self) -> dict[str, list[Reason]]:
+        used = {step["command"] for step in self.journal.steps.values()}
+        return {each: found for each in used if (found := self._other_variables(each))}
+
+    def _other_variables(self, command_id: str) -> list[Reason]:
         """Only compiler variables that are set now: an asker seldom has the build's others."""
         command, environment = self.journal.commands[command_id], self.now.environment
         then = self.journal.tables[command["variables"]]

@@ -105,7 +105,7 @@ class Judge:
             reasons += (unknown(step["label"], doubt) for doubt in step.get("doubts", ()))
             reasons += (r for path in step.get("prebuilt", ()) for r in self._part(path, root))
         command = evidence.journal.steps[step_id]["command"]
-        reasons += evidence.variable_reasons(command)
+        reasons += evidence.variable_reasons(step_id)
         return Verdict(reasons, root, evidence.command_line(command), step_id)
 
     def _known_roots(self, path: str, near: list[str], root: str | None) -> list[str]:

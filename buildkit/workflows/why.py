@@ -58,7 +58,7 @@ def _of_last_run(run: LastRun) -> Forecast:
     for each in reversed(journal.behind(list(makers))):
         step, path = journal.steps[each], makers.get(each)
         reasons = evidence.broken[causes[each]] if each in causes else []
-        reasons = [*reasons, *evidence.variable_reasons(step["command"])] if path else reasons
+        reasons = [*reasons, *evidence.variable_reasons(each)] if path else reasons
         if path and not evidence.is_intact(path):
             reasons.append(
                 Reason("changed" if os.path.exists(path) else "removed", "the file itself")

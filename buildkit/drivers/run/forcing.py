@@ -193,7 +193,8 @@ class Forcing:
         is_planner = asker.program == program and (asker.cwd == folder or program == "cargo")
         if path in self.withdrawals.held or self.started <= modified(path) <= time.time_ns():
             return SETTLED  # It has been made again.
-        if path in self._due or (is_planner and self._would_differ(step, table, asker)):
+        is_due = path in self._due or (is_planner and self._would_differ(step, table, asker))
+        if is_due or (path.endswith(planners.TREE_RULES) and self._has_new_values(step)):
             may_hold = is_planner and program in planners.SCHEDULERS
             self._withdraw(path, output, may_hold)
             if output.get("is_rules") and may_hold and step["kind"] != steps.CONFIGURE:
@@ -208,6 +209,13 @@ class Forcing:
             if path not in self.intact:
                 self._keep_copy(path)
             self.withdrawals.hold(path)
+
+    def _has_new_values(self, configure: Step) -> bool:
+        """A variable that was set for the configure alone is no reason to configure without it."""
+        table = self.journal.commands[configure["command"]]["variables"]
+        then, now = self.journal.tables[table], self.journal.tables[self.command["variables"]]
+        names = (then.keys() & now.keys()) - {"PATH"} | self.command["settings"].keys()
+        return any(then.get(name) != now[name] for name in names)
 
     def _would_differ(self, step: Step, table: str, asker: Asker) -> bool:
         """Whether a planner that has kept a step's file might now run that step otherwise."""

@@ -19,23 +19,6 @@ from tests.buildkit.oracle.editor import Editor
 from tests.buildkit.oracle.projects import KINDS
 
 CHECKOUT = Path(__file__).parents[3]
-# One process asks all three, to spare two starts of Python.
-_ASK = """
-import contextlib, io, json, sys, buildkit
-from buildkit.__main__ import main
-def command(*words):
-    sys.argv[1:] = *words, "--json"
-    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.suppress(SystemExit):
-        main()
-    return json.loads(out.getvalue() or "{}")
-path = sys.argv[1]
-try:
-    refusal = buildkit.assert_fresh(path) and ""
-except buildkit.StaleBuildError as error:
-    refusal = str(error)
-(state,) = (e["state"] for e in command("doctor", path)["libraries"] if e["path"] == path)
-print(json.dumps([state, refusal, command("why").get("steps")]))
-"""
 
 
 class Fault(AssertionError):
@@ -54,12 +37,16 @@ class Trial:
         self._env = {k: v for k, v in os.environ.items() if not k.startswith("BUILDKIT_")}
         self._env |= {"BUILDKIT_STORE": str(self.folder / "store"), "PYTHONPATH": str(checkout)}
         self._env |= {"CC": "gcc", "CUDACXX": "OFF"}
+        self._env.pop("PYTHONDONTWRITEBYTECODE", None)
         subprocess.run(["git", "init", "-q", self.root], check=True)
 
-    def _call(self, words, root):
+    def _environment(self, root):
         folders = [root.parent / "tools/earlier", root.parent / "tools/bin"]
         path = ":".join(map(str, [*folders, os.path.dirname(sys.executable), os.environ["PATH"]]))
-        environment = self._env | self.editor.variables | {"PATH": path}
+        return self._env | self.editor.variables | {"PATH": path}
+
+    def _call(self, words, root):
+        environment = self._environment(root)
         return subprocess.run(words, cwd=root, env=environment, capture_output=True, text=True)
 
     def _buildkit(self, *words):
@@ -90,9 +77,9 @@ class Trial:
         """The verdict on the program, once it has been checked."""
         if not os.path.exists(self.product):
             return "missing", ""
-        done = self._call([sys.executable, "-c", _ASK, self.product], self.root)
-        self._expect(done.returncode == 0, "crash", done.stderr)
-        state, refusal, pending = json.loads(done.stdout)
+        print(json.dumps([self.product, self.editor.variables]), file=self._asker.stdin, flush=True)
+        state, refusal, pending = json.loads(self._asker.stdout.readline())
+        self._expect(state != "crash", "crash", refusal)
         self.counts[state] += 1
         if state == "fresh" or not refusal:
             printed = self._printed(self.product, self.root)
@@ -136,6 +123,13 @@ class Trial:
         return self.ask()
 
     def run(self, edits):
+        argv = [sys.executable, "-P", Path(__file__).with_name("asker.py")]
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        options |= {"cwd": self.root, "env": self._environment(self.root)}
+        with subprocess.Popen(argv, **options) as self._asker:
+            self._edit_and_build(edits)
+
+    def _edit_and_build(self, edits):
         self._start()
         while self.counts["edits"] < edits:
             for _ in range(self.random.choice((1, 1, 2, 3))):
