@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 
 from buildkit.base import documents
 from buildkit.compile import depfiles
 from buildkit.compile.events import StepEvent
 from buildkit.observe.facts import Inputs, Snapshot
-from buildkit.project.layout import Layout
+from buildkit.project.layout import BUILD, Layout
 from buildkit.store import units
 from buildkit.store.projects import Project
 from buildkit.store.store import mark_used
@@ -113,12 +114,21 @@ class StepCache:
         pairs.sort(key=lambda pair: -len(pair[1]))
         return [(mark, depfiles.escaped(path) if in_depfile else path) for mark, path in pairs]
 
+    def _spelled(self) -> Iterator[tuple[str, str]]:
+        """A depfile has to name its target as the command does."""
+        for name, spelled in self.layout.spellings.items():
+            yield "\0build\0" if name == BUILD else f"\0{name}\0", depfiles.escaped(spelled) + "/"
+
     def portable(self, text: str, in_depfile: bool = False) -> str:
+        for mark, spelled in self._spelled() if in_depfile else ():
+            text = mark.join(re.split(rf"(?<!\S){re.escape(spelled)}", text))
         for mark, folder in self._placeholders(in_depfile):
             text = text.replace(folder + "/", mark)
         return text
 
     def localised(self, text: str, in_depfile: bool = False) -> str:
+        for mark, spelled in self._spelled() if in_depfile else ():
+            text = text.replace(mark, spelled)
         for mark, folder in self._placeholders(in_depfile):
             text = text.replace(mark, folder + "/")
         return text

@@ -97,6 +97,14 @@ class Command:
         return [*self.program, *self.given]
 
     @property
+    def paths(self) -> list[str]:
+        """The program, and each input, output and search folder, as spelled."""
+        given = (
+            self.arguments[i][at:] for i, at in self._paths_at.items() if i < len(self.arguments)
+        )
+        return [*filter(None, given), *self.program]
+
+    @property
     def depfile_target(self) -> str:
         named = ("-MT", "--dependency-target-name", "-o", "--output-file")
         given = (self._options[name] for name in named if name in self._options)
@@ -182,7 +190,8 @@ class Command:
         for index, argument in enumerate(self.arguments):
             at = self._paths_at.get(index)
             moved = argument if at is None else argument[:at] + layout.portable(argument[at:])
-            spelled.append(moved)
+            if not (moved[:2] == "-I" and moved[2:] in layout.idle):
+                spelled.append(moved)
         return [word for word in self.without_threads(spelled) if not colours.FLAG.fullmatch(word)]
 
     def without_threads(self, words: list[str]) -> list[str]:

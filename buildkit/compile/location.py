@@ -6,6 +6,7 @@ import os
 
 from buildkit.base import documents
 from buildkit.compile.command import Command
+from buildkit.compile.python_layout import extension_layout
 from buildkit.project.layout import Layout, is_within
 from buildkit.project.root import find_root
 
@@ -26,4 +27,5 @@ def layout_for(command: Command) -> Layout:
     root = os.path.realpath(os.environ.get("BUILDKIT_ROOT") or find_root(source))
     tree = os.environ.get("BUILDKIT_TREE") or tree
     tree = os.path.realpath(tree) if tree else None
-    return Layout(root, None if tree and is_within(root, tree) else tree)
+    usual = Layout(root, None if tree and is_within(root, tree) else tree)
+    return extension_layout(command, usual, source) or usual

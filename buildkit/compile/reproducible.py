@@ -8,7 +8,7 @@ import re
 from buildkit.base import documents
 from buildkit.compile.command import COMPILE, NVCC, Command
 from buildkit.compile.compilers import Compiler
-from buildkit.project.layout import Layout
+from buildkit.project.layout import BUILD, PACKAGES, PYTHON, Layout
 
 # These put the absolute folder into the object in a form that no flag mends and no search finds.
 _EMBEDS_FOLDER = re.compile(
@@ -18,8 +18,18 @@ _EMBEDS_FOLDER = re.compile(
 _UNQUOTABLE = re.compile(r"""[,"'`$\\=\n]""")  # nvcc splits its options, then calls a shell.
 
 
-def _mapped_folders(layout: Layout) -> list[str]:
-    return sorted(filter(None, (layout.root, layout.tree)), key=len)  # The last match wins.
+def _mapped_folders(layout: Layout) -> dict[str, str]:
+    """Each with what stands for it in the object. The last match wins."""
+    named = [("", layout.root), (BUILD, layout.tree), *layout.aliases.items()]
+    named += layout.spellings.items()
+    mapped = {folder: _in_object(name) for name, folder in named if folder}
+    return dict(sorted(mapped.items(), key=lambda pair: len(pair[0])))
+
+
+def _in_object(name: str) -> str:
+    if name.startswith(PACKAGES):
+        return name.replace(PACKAGES, "site-packages")
+    return "venv" if name == PYTHON else "."
 
 
 def _keeps_temporaries(command: Command) -> bool:
@@ -41,14 +51,14 @@ def flags_for(
     names = [layout.name(path) for path in (*command.sources, command.output)]
     seed = documents.digest_value(names)[:16]
     kind = "debug" if real_paths else "file"
-    maps = [f"-f{kind}-prefix-map={folder}=." for folder in _mapped_folders(layout)]
+    maps = [f"-f{kind}-prefix-map={folder}={to}" for folder, to in _mapped_folders(layout).items()]
     if "-gsplit-dwarf" in " ".join(command.arguments):  # A debugger finds the .dwo by its folder.
         maps = [] if real_paths else [option.replace("-ffile", "-fmacro", 1) for option in maps]
     if command.family != NVCC:
         return [*maps, f"-frandom-seed={seed}"] if command.kind == COMPILE else maps
     flags = []
     for option in maps:
-        if not _UNQUOTABLE.search(option.partition("=")[2].removesuffix("=.")):
+        if not _UNQUOTABLE.search(option.partition("=")[2].rpartition("=")[0]):
             flags += ["-Xcompiler", f'"{option}"']
     if len(command.sources) > 1:
         return flags

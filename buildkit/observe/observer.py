@@ -296,6 +296,8 @@ class _Reading:
 
     def _take(self, kind: str, path: str, name: str, seen: str) -> None:
         folder, _, leaf = path.rpartition("/")
+        if kind in "aD" and name in self.layout.idle:
+            return  # Empty or missing, it is all the same.
         if kind in "afF" and folder in self.search_path:
             self._searched(leaf, started=False)
         elif kind == "a":

@@ -81,7 +81,7 @@ class Layout:
     `aliases` maps more names to folders. The three together are all that a name's path rests on.
     """
 
-    is_packaged = False  # What is built goes into a wheel, and will not run beside its sources.
+    idle: frozenset[str] = frozenset()  # Names of include folders that offer no header.
 
     def __init__(
         self, root: str, tree: str | None = None, aliases: dict[str, str] | None = None

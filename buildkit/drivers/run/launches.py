@@ -47,6 +47,12 @@ def _renamed(facts: Facts, layout: Layout, root: str) -> Facts:
     return found
 
 
+def _source_in(root: str, name: str, layout: Layout) -> str:
+    """A Python project in a subfolder has names of its own. An unpacked sdist keeps those."""
+    is_below = is_within(layout.root, root) and not os.path.exists(f"{layout.root}/PKG-INFO")
+    return name_in(root, layout.path(name)) if name and is_in_project(name) and is_below else name
+
+
 def report(step: Step, layout: Layout, pid: int) -> None:
     """`pid` is the process that the build tool started as its compiler."""
     log, root = os.environ["BUILDKIT_EVENTS"], os.environ["BUILDKIT_ROOT"]
@@ -56,6 +62,7 @@ def report(step: Step, layout: Layout, pid: int) -> None:
         documents.write_bytes(table, system)
     line = {
         **vars(step.event),
+        "source": _source_in(root, step.event.source, layout),
         "reasons": [],
         "pid": pid,
         "tree": layout.tree,
