@@ -111,7 +111,10 @@ def assert_fresh(library: PathLike | ModuleType, root: PathLike | None = None) -
     if root is not None and not os.path.isdir(root):
         raise UsageError(f"cannot check {path}", f"{root} is not a folder", "pass the project root")
     judge = Judge()
-    verdict = judge.file(path, binary, root=None if root is None else os.path.realpath(root))
+    named = None if root is None else os.path.realpath(root)
+    verdict = judge.file(path, binary, root=named)
+    if verdict.state != FRESH and (running := judge.use_run_so_far()):
+        verdict = judge.file(path, binary, [running], named)  # As for what torch has just built.
     digests = judge.project(verdict.root).digests
     if verdict.state == FRESH:
         return (binary and binary.fingerprint) or digests.file(path) or ""

@@ -16,6 +16,7 @@ from buildkit.doctor.checks import (
     host_compiler,
     imports,
     loading,
+    locks,
     members,
     no_cuda,
     replaced,
@@ -34,7 +35,7 @@ from buildkit.project.foreign_files import looks_native, names_in
 from buildkit.project.layout import is_within
 from buildkit.project.root import cmake_source, find_root
 from buildkit.project.suffixes import DEVICE_CODE
-from buildkit.tools import cargo
+from buildkit.tools import cargo, torch
 
 _CHECKS = (
     stale,
@@ -49,6 +50,7 @@ _CHECKS = (
     no_cuda,
     gpu,
     host_compiler,
+    locks,
     copies,
 )
 
@@ -90,6 +92,8 @@ def add_folder(survey: Survey, folder: str, also: list[str] | None = None) -> No
     for prefix in python.active_environments():
         if not any(is_within(each.packages, prefix) for each in survey.environments):
             python.add_environment(survey, prefix, root)
+    for built in torch.build_folders_of(folder, os.environ):
+        folders.add_folder(survey, built, root)
     observed.add_products(survey, folder, root)
 
 

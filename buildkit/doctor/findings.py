@@ -35,6 +35,7 @@ CODES = {
     "needs-jit": "The driver must compile PTX before the kernels run",
     "old-driver": "The driver is older than the toolkit needs",
     "unsupported-compiler": "nvcc does not accept the host compiler",
+    "abandoned-lock": "A killed build left a lock that torch would wait for",
     "unreadable": "A file was skipped",
 }
 

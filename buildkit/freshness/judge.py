@@ -26,7 +26,7 @@ from buildkit.project.own_files import own_files
 from buildkit.project.root import cmake_source, find_root, with_parents
 from buildkit.project.suffixes import UNITS
 from buildkit.store import projects
-from buildkit.store.journal import Journal, root_that_made
+from buildkit.store.journal import SO_FAR, Journal, root_that_made
 from buildkit.store.projects import Project
 from buildkit.store.store import Store
 
@@ -48,6 +48,14 @@ class Judge:
         self._projects[root] = journal.project
         self._evidence[root] = Evidence(journal, self.environment)
         return self._evidence[root]
+
+    def use_run_so_far(self) -> str | None:
+        """Under `buildkit run`, takes what it has seen until now, and returns its project."""
+        path, root = os.environ.get(SO_FAR), os.environ.get("BUILDKIT_ROOT")
+        if not path or not root or not os.path.exists(path):
+            return None
+        self.use(Journal(self.project(root), path))
+        return root
 
     def project(self, root: str) -> Project:
         if root not in self._projects:

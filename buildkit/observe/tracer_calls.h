@@ -41,6 +41,7 @@ static void ask_about(struct Process* process, const char* path) {
   uint64_t hash = hash_of(path, strlen(path));
   if (has(&settled, hash) || lstat(path, &status) != 0 || S_ISDIR(status.st_mode)) return;
   int length = snprintf(text, sizeof text, "%d %s", (int)process->pid, path);
+  fflush(log_file);  // The answer may rest on all that has happened so far.
   ssize_t got = send(questions, text, (size_t)length, MSG_NOSIGNAL);
   while (got >= 0 && (got = read(questions, &answer, 1)) < 0 && errno == EINTR) got = 0;
   if (got <= 0) questions = -1;

@@ -21,7 +21,10 @@ from buildkit.store.projects import Project
 from buildkit.store.store import Store
 
 VERSION = 1
+# Set under `buildkit run`. Asking for that file's date has it written, as the journal so far.
+SO_FAR = "BUILDKIT_SO_FAR"
 _KEPT_COMMANDS = 50
+_PARTS = ("steps", "files", "folders", "commands", "tables", "caches")
 
 
 def _check_line(data: bytes) -> bytes:
@@ -37,8 +40,8 @@ def root_that_made(store: Store, path: str) -> str | None:
 
 
 class Journal:
-    def __init__(self, project: Project) -> None:
-        self.project, self.path = project, f"{project.folder}/observed.json"
+    def __init__(self, project: Project, path: str = "") -> None:
+        self.project, self.path = project, path or f"{project.folder}/observed.json"
         self._signature = self._signature_now()
         saved = self._read()
         self.steps: dict[str, Step] = saved.get("steps", {})
@@ -68,8 +71,17 @@ class Journal:
         """Takes in what another run has saved since this was read."""
         if self._signature != self._signature_now():
             newer = Journal(self.project)
-            for name in ("steps", "files", "folders", "commands", "tables", "caches"):
+            for name in _PARTS:
                 getattr(self, name).update(getattr(newer, name))
+
+    def draft(self, path: str) -> Journal:
+        """A copy to work on, which is saved at `path`."""
+        from copy import deepcopy  # The import check has no use for it.
+
+        draft = Journal(self.project, path)
+        for name in _PARTS:
+            setattr(draft, name, deepcopy(getattr(self, name)))
+        return draft
 
     def add_table(self, table: dict[str, str]) -> str:
         key = documents.digest_value(table)[:24]

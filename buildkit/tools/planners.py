@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from buildkit.observe.steps import ARCHIVE, DEVICE_CODE, LINKED, PACKAGE, Output
 from buildkit.project.root import with_parents
@@ -37,15 +37,6 @@ def script_folder(environment: Mapping[str, str], is_script: bool) -> str | None
     mark = "NUM_JOBS" if is_script else "CARGO_CRATE_NAME"
     is_both = is_script and "CARGO_CRATE_NAME" in environment
     return environment.get("OUT_DIR") if mark in environment and not is_both else None
-
-
-def reinstalling(words: list[str], package: Callable[[], str]) -> list[str]:
-    """uv keeps wheels of its own, by the dates of a few files, and takes no other hint."""
-    verbs = [at for at, word in enumerate(words) if word in ("install", "sync", "run")]
-    if os.path.basename(words[0]) != "uv" or not verbs or "tool" in words[: verbs[0]]:
-        return words
-    option = ["--reinstall-package", name] if (name := package()) else ["--reinstall"]
-    return [*words[: verbs[0] + 1], *option, *words[verbs[0] + 1 :]]
 
 
 def holds_choices(path: str) -> bool:

@@ -61,7 +61,7 @@ class Derivation:
                 self.outputs[path] = output
                 for writer in version.writers:
                     self._has_left_files.update((writer, *writer.ancestors()))
-                    if path.endswith(planners.TREE_RULES) and writer.program in ("cmake", "python"):
+                    if path.endswith(planners.TREE_RULES) and _only_configures(writer, path):
                         self.configures[writer] = os.path.dirname(path).removesuffix("/CMakeFiles")
         for version in history.versions:
             if version.is_read or version.path in self.outputs or version.base:
@@ -371,6 +371,13 @@ class Derivation:
         if is_installed(path, self.root) or not looks_native(path):
             return False
         return read_if_binary(path) is not None
+
+
+def _only_configures(writer: Process, rules: str) -> bool:
+    """A Python that writes build.ninja configures, unless it also builds, as torch does."""
+    if writer.program != "python" or os.path.isdir(f"{os.path.dirname(rules)}/meson-private"):
+        return writer.program in ("cmake", "python")
+    return all(each.program != "ninja" for each in writer.with_descendants())
 
 
 def _fetches(process: Process) -> bool:

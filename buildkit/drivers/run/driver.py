@@ -15,21 +15,21 @@ from buildkit.drivers.run import invocation, launches
 from buildkit.drivers.run.carry_over import CarryOver
 from buildkit.drivers.run.derivation import Derivation
 from buildkit.drivers.run.file_history import FileHistory
-from buildkit.drivers.run.forcing import Forcing
+from buildkit.drivers.run.forcing import ASK_AGAIN, Forcing
 from buildkit.drivers.run.foreground import execute
 from buildkit.drivers.run.interception import intercepting
 from buildkit.drivers.run.withdrawals import Withdrawals
 from buildkit.freshness.evidence import Evidence
 from buildkit.observe import steps
 from buildkit.observe.facts import Snapshot
-from buildkit.observe.trace import Process, Trace, tracer_program
+from buildkit.observe.trace import Asker, Process, Trace, tracer_program
 from buildkit.project.environment import which
 from buildkit.project.foreign_files import touched
 from buildkit.project.layout import Layout
-from buildkit.store.journal import Journal
+from buildkit.store.journal import SO_FAR, Journal
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
-from buildkit.tools import planners
+from buildkit.tools import planners, torch, uv
 from buildkit.tools.python_projects import project_name
 
 _NOT_THERE = re.compile(r"(?im)^.*(?:no such file|cannot (?:find|open)|not found|could not open).*")
@@ -65,6 +65,10 @@ class Attempt:
             )
         project, journal = self.project, self.journal
         tracer = tracer_program(project.store.path("tools"))
+        for lock in torch.abandoned_locks(project.root, os.environ):
+            if torch.is_on_local_disk(lock):
+                documents.discard(lock)
+                self.remarks.append(f"removed {lock}, which a killed build had left")
         withdrawals = Withdrawals(f"{project.folder}/held-{os.getpid()}", journal.folders)
         with tempfile.TemporaryDirectory(prefix="buildkit-") as scratch:
             scratch = os.path.realpath(scratch)
@@ -72,16 +76,25 @@ class Attempt:
             forcing = Forcing(
                 self.evidence, self.command_id, self.command, withdrawals, touched(events)
             )
+            documents.write_bytes(so_far := f"{scratch}/so-far", b"")
+
+            def answer(asker: Asker, path: str) -> bytes:
+                if path != so_far:
+                    return forcing.answer(asker, path)
+                self._note_so_far(path, forcing, scratch)
+                return ASK_AGAIN
+
             try:
                 settled = forcing.before_start()
                 project.digests.save()
                 words = self.words
                 if not forcing.is_quiet:
-                    words = planners.reinstalling(words, lambda: project_name(project.root))
+                    words = uv.reinstalling(words, lambda: project_name(project.root))
                 with intercepting(project, os.environ, scratch, events) as environment:
                     environment["BUILDKIT_WITHDRAWN"], log = withdrawals.listing, f"{scratch}/trace"
+                    environment[SO_FAR] = so_far
                     self.status = execute(
-                        tracer, log, words, environment, quiet_stdout, settled, forcing.answer
+                        tracer, log, words, environment, quiet_stdout, settled, answer
                     )
             finally:
                 unmade = withdrawals.put_back()
@@ -97,18 +110,33 @@ class Attempt:
                 self._note(trace, forcing, unmade, scratch)
         project.digests.save()
 
-    def _note(self, trace: Trace, forcing: Forcing, unmade: list[str], scratch: str) -> None:
-        project, journal, withdrawn = self.project, self.journal, forcing.withdrawals
+    def _history(
+        self, trace: Trace, events: list[Document], journal: Journal, forcing: Forcing, scratch: str
+    ) -> FileHistory:
+        project, held = self.project, forcing.withdrawals.held
         planners.forget_folders()
         launched = defaultdict(list)
-        for event in self.events:
+        for event in events:
             launched[event["pid"]].append(event)
         now = Snapshot(Layout(project.root), project.digests)
         now.built = journal
-        earlier = {
-            path: step for path, step in forcing.intact.items() if path not in withdrawn.held
-        }
-        history = FileHistory(trace, launched, earlier, now, (project.store.folder + "/", scratch))
+        earlier = {path: step for path, step in forcing.intact.items() if path not in held}
+        return FileHistory(trace, launched, earlier, now, (project.store.folder + "/", scratch))
+
+    def _note_so_far(self, path: str, forcing: Forcing, scratch: str) -> None:
+        """For a process of the command that asks about a file which the command has made."""
+        journal, trace = self.journal.draft(path), Trace(f"{scratch}/trace")
+        events, before = list(launches.read(f"{scratch}/events")), dict(journal.files)
+        history = self._history(trace, events, journal, forcing, scratch)
+        journal.commands[self.command_id] = self.command
+        derived = Derivation(journal, history, self.command_id, forcing.withdrawals)
+        derived.derive(forcing.started, False, _our_streams())
+        CarryOver(derived, before, forcing.withdrawals).apply(trace.processes)
+        journal.save()
+
+    def _note(self, trace: Trace, forcing: Forcing, unmade: list[str], scratch: str) -> None:
+        project, journal, withdrawn = self.project, self.journal, forcing.withdrawals
+        history = self._history(trace, self.events, journal, forcing, scratch)
         reasons = (why for path in history.written for why in forcing.reasons_for(path))
         self.reasons = list(dict.fromkeys(map(str, reasons)))
         with locked(project.store, "journal " + project.root):

@@ -23,7 +23,7 @@ from buildkit.project import environment as variables
 from buildkit.project.foreign_files import looks_native, modified, touched
 from buildkit.project.layout import is_within, tidy
 from buildkit.project.system_folders import is_installed, is_packaged
-from buildkit.tools import planners
+from buildkit.tools import planners, uv
 from buildkit.tools.earlier_outputs import CERTAIN, EarlierOutputs, adds_to_archive
 
 # The tracer's question is answered for the file, for the whole process, or for this time only.
@@ -177,6 +177,9 @@ class Forcing:
             or path in self.kept
             or (is_installed(path, self.evidence.root) and not is_within(path, asker.cwd))
         ):
+            return SETTLED
+        if not self.is_quiet and uv.decides_a_native_build(asker.program, path):
+            self.withdrawals.nudge(path)
             return SETTLED
         is_open = path not in self.withdrawals and not planners.holds_choices(path)
         if is_open and (guess := self._earlier.guess(path, asker.program, asker.argv, asker.cwd)):

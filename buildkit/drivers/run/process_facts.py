@@ -110,7 +110,13 @@ class ProcessFacts:
                 kept[fact] = value
             elif kind == "file" and self.now.digests.file(path) == value:
                 kept[fact] = value  # A download, or the user's choices.
+            elif kind == "file" and path.endswith(C_FAMILY) and self._was_edited_later(path):
+                kept[fact] = value
         return kept
+
+    def _was_edited_later(self, path: str) -> bool:
+        """A source that the run compiled as it found it, and then changed, as a formatter does."""
+        return self.history.real(path) in self.history.edited and os.path.isfile(path)
 
     def _is_made_now(self, real: str) -> bool:
         return real in self.history.changed or real in self.history.folders

@@ -5,8 +5,11 @@ from __future__ import annotations
 
 import os
 import shutil
+import stat
 from collections.abc import Container
 from contextlib import suppress
+
+from buildkit.project.foreign_files import touched
 
 _LONG_AGO = 1_000_000_000  # One second after the epoch: Ninja takes zero to mean "missing".
 
@@ -19,9 +22,17 @@ class Withdrawals:
         self.listing = f"{folder}/paths"  # Of all that were withdrawn, each ended by a NUL.
         self.held: dict[str, str] = {}
         self.aged: dict[str, int] = {}
+        self._nudged: dict[object, int] = {}  # With the ctime that we gave it.
 
     def __contains__(self, path: object) -> bool:
-        return path in self.held or path in self.aged
+        is_nudged = path in self._nudged and self._nudged[path] == touched(str(path))
+        return path in self.held or path in self.aged or is_nudged
+
+    def nudge(self, path: str) -> None:
+        """Changes nothing but its ctime, and that for good."""
+        with suppress(OSError):
+            os.chmod(path, stat.S_IMODE(os.stat(path).st_mode))
+            self._nudged[path] = touched(path)
 
     def hold(self, path: str) -> None:
         if path in self.held or not os.path.lexists(path):
