@@ -155,6 +155,31 @@ class Evidence:
             and f"{name}={environment[name]}" not in command["words"]
         ]
 
+    def remedy(self, step_id: str) -> str:
+        """The step's command, after those of other programs whose files are stale too."""
+        steps, commands = self.journal.steps, self.journal.commands
+        own = steps[step_id]["command"]
+        broken = {
+            steps[each]["command"]
+            for each in self.questioned_behind(step_id)
+            if each in self.broken
+        }
+        configures = (
+            {s["command"] for s in steps.values() if s["kind"] == CONFIGURE}
+            if broken - {own}
+            else set()
+        )
+        first = [
+            c for c in broken - configures if commands[c]["words"][0] != commands[own]["words"][0]
+        ]
+        lines = map(self.command_line, sorted(first, key=lambda each: commands[each]["time"]))
+        return " && ".join(
+            [
+                *(f"({each})" if each[:3] == "cd " else each for each in lines),
+                self.command_line(own),
+            ]
+        )
+
     def command_line(self, command_id: str) -> str:
         """The user's command, as it can be typed here."""
         command = self.journal.commands[command_id]

@@ -112,9 +112,8 @@ class Judge:
             reasons += evidence.broken.get(each, ())
             reasons += (unknown(step["label"], doubt) for doubt in step.get("doubts", ()))
             reasons += (r for path in step.get("prebuilt", ()) for r in self._part(path, root))
-        command = evidence.journal.steps[step_id]["command"]
         reasons += evidence.variable_reasons(step_id)
-        return Verdict(reasons, root, evidence.command_line(command), step_id)
+        return Verdict(reasons, root, evidence.remedy(step_id), step_id)
 
     def _known_roots(self, path: str, near: list[str], root: str | None) -> list[str]:
         """The projects that the store has anything on, likeliest first."""

@@ -26,7 +26,9 @@ _NOTES = re.compile(
     r"|/\.cache/(?:pip|uv|go-build|ccache)(?:/|$)|/\.(?:npm|ccache)/|/go/telemetry(?:/|$)"
 )
 _DEPENDENCY_LIST = re.compile(r"\.(?:d|dep|deps|P|Po|Plo|Tpo)$")
-_REHEARSAL = re.compile(r"-[a-zA-Z]*[nt]|--dry-run|--unit-graph|--build-plan")
+_REHEARSAL = re.compile(
+    r"-[Bdiknprstvw]*[nt][Bdikprsvw]*|--dry-run|--just-print|--touch|--question|--unit-graph|--build-plan"
+)
 _ONLY_PACE = re.compile(
     r"\0(?:(?:-j|--jobs|--parallel|-l)[\0=]?\d*|-[sk]|--silent|--keep-going)(?=\0|$)"
 )
@@ -77,8 +79,9 @@ def is_note(program: str, path: str) -> bool:
     return "/incremental/" in path and is_cargos_output(path)
 
 
-def only_rehearses(argv: list[str]) -> bool:
-    return any(_REHEARSAL.fullmatch(word) for word in argv[1 : (*argv, "--").index("--")])
+def only_rehearses(program: str, argv: list[str]) -> bool:
+    options = argv[1 : (*argv, "--").index("--")] if program in SCHEDULERS else []
+    return any(_REHEARSAL.fullmatch(word) or (program, word) == ("make", "-q") for word in options)
 
 
 def without_pace(words: list[str]) -> str:

@@ -274,6 +274,39 @@ def test_a_fix_repeats_the_command_with_its_arguments_and_folder(app):
     assert app.call("part/app").stdout == "1!"
 
 
+def test_a_fix_starts_with_the_command_that_generated_a_source(app):
+    app.write({"Makefile": "app:\n\tcc -include v.h main.c -o app\n", "main.c": MAIN, "input": "1"})
+    app.write({"gen.sh": "echo '#define VALUE' `cat input` > v.h"})
+    app.buildkit("run", "--", "sh", "gen.sh"), app.buildkit("run", "--", "make")
+    app.edit("input", "1", "2")
+    app.buildkit("run", "--", "make", status=1)
+    app.call("sh", "-c", app.json("doctor", status=1)["findings"][0]["fix"])
+    assert (app.call("./app").stdout, verdict(app, "app")[0]) == ("2", "fresh")
+
+
+@pytest.mark.parametrize("option", ["-n", "-t"])
+def test_a_rehearsal_takes_nothing_away_and_mends_nothing(app, option):
+    app.write({"Makefile": "app: main.c\n\tcc -DVALUE=1 main.c -o app\n", "main.c": MAIN})
+    app.buildkit("run", "--", "make")
+    app.write({"main.c": MAIN.replace("%d", "%d!")})
+    app.buildkit("run", "--", "make", option, status=None)
+    assert (app.call("./app").stdout, verdict(app, "app")[0]) == ("1", "stale")
+
+
+def test_what_a_killed_run_took_away_comes_back(app):
+    rules = "app:\n\t@test ! -e wait || { echo waiting; read answer; exit 1; }\n"
+    app.write({"Makefile": rules + "\tcc -DVALUE=1 main.c -o app\n", "main.c": MAIN})
+    app.buildkit("run", "--", "make")
+    app.write({"wait": "", "main.c": MAIN + "\n"})
+    with app.start("buildkit", "run", "--", "make", stdin=-1) as running:
+        running.stdout.readline()
+        running.kill()
+        running.communicate("\n")
+    assert not (app.root / "app").exists()
+    app.buildkit("run", "--", "true")
+    assert app.call("./app").stdout == "1"
+
+
 def test_a_file_that_is_edited_during_the_run_is_not_fresh(app):
     rules = "app:\n\tcc -DVALUE=`cat input` main.c -o app\n\t@echo read; read answer\n"
     app.write({"Makefile": rules, "main.c": MAIN, "input": "1"})

@@ -29,7 +29,11 @@ class CarryOver:
         for process in processes:
             is_done = process.status == 0 or process.successor is not None
             is_tracker = process.program in planners.TRACKERS and process.image is process
-            if is_tracker and is_done and not planners.only_rehearses(process.argv):
+            if (
+                is_tracker
+                and is_done
+                and not planners.only_rehearses(process.program, process.argv)
+            ):
                 self._confirmed_by(process)
         self._remade_alike()
 

@@ -18,7 +18,7 @@ from buildkit.drivers.run.file_history import FileHistory
 from buildkit.drivers.run.forcing import ASK_AGAIN, Forcing
 from buildkit.drivers.run.foreground import execute
 from buildkit.drivers.run.interception import intercepting
-from buildkit.drivers.run.withdrawals import Withdrawals
+from buildkit.drivers.run.withdrawals import Withdrawals, recover
 from buildkit.freshness.evidence import Evidence
 from buildkit.observe import steps
 from buildkit.observe.facts import Snapshot
@@ -69,8 +69,13 @@ class Attempt:
             if torch.is_on_local_disk(lock):
                 documents.discard(lock)
                 self.remarks.append(f"removed {lock}, which a killed build had left")
-        withdrawals = Withdrawals(f"{project.folder}/held-{os.getpid()}", journal.folders)
-        with tempfile.TemporaryDirectory(prefix="buildkit-") as scratch:
+        recover(project)
+        aside = f"{project.folder}/held-{os.urandom(8).hex()}"
+        withdrawals = Withdrawals(aside, journal.folders)
+        with (
+            locked(project.store, aside),
+            tempfile.TemporaryDirectory(prefix="buildkit-") as scratch,
+        ):
             scratch = os.path.realpath(scratch)
             documents.write_bytes(events := f"{scratch}/events", b"")
             forcing = Forcing(
@@ -227,7 +232,11 @@ class Attempt:
                 continue
             step = journal.steps[output["step"]]
             is_own = journal.commands[step["command"]]["key"] == self.command["key"]
-            askers = history.sought.get(path, ())
+            askers = [
+                p
+                for p in history.sought.get(path, ())
+                if not planners.only_rehearses(p.program, p.argv)
+            ]
             is_wanted = (is_own and (askers or path not in unmade)) or any(
                 [each.program, each.cwd] == step["planner"][:2]
                 and each.program in planners.SCHEDULERS

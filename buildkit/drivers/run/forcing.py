@@ -154,7 +154,7 @@ class Forcing:
 
     def answer(self, asker: Asker, path: str) -> bytes:
         """`asker` is stopped, and about to learn the date of the file at `path`."""
-        if asker.program in _NEVER_PLAN:
+        if asker.program in _NEVER_PLAN or planners.only_rehearses(asker.program, asker.argv):
             return NOT_A_PLANNER
         if is_packaged(path) and not is_packaged(self.evidence.root):
             return SETTLED

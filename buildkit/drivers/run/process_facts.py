@@ -193,7 +193,8 @@ class ProcessFacts:
     def _is_searched_for_code(self, process: Process, folder: str, names: set[str]) -> bool:
         """Whether the program would list it for ends of its own, whatever its script says."""
         if process.program == "python":
-            return folder in (self.root, process.cwd) or any(name.endswith(".py") for name in names)
+            is_on_path = folder in (self.root, process.cwd) or not is_within(folder, self.root)
+            return is_on_path or any(name.endswith(".py") for name in names)
         return "Cargo.toml" in names
 
     def _patterns_of(self, process: Process) -> Patterns:

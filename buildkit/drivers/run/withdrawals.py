@@ -9,13 +9,34 @@ import stat
 from collections.abc import Container
 from contextlib import suppress
 
-from buildkit.project.foreign_files import touched
+from buildkit.base import documents
+from buildkit.project.foreign_files import names_in, touched
+from buildkit.store.locks import locked
+from buildkit.store.projects import Project
 
 _LONG_AGO = 1_000_000_000  # One second after the epoch: Ninja takes zero to mean "missing".
 
 
+def _aside(folder: str, path: str) -> str:
+    return f"{folder}/{documents.digest_value(path)[:24]}"
+
+
+def recover(project: Project) -> None:
+    """Puts back what runs that were killed had taken away."""
+    for name in names_in(project.folder):
+        if not name.startswith("held-"):
+            continue
+        with locked(project.store, folder := f"{project.folder}/{name}", wait=False) as is_over:
+            if is_over:
+                left = Withdrawals(folder, ())
+                with suppress(FileNotFoundError):
+                    paths = os.fsdecode(documents.read_bytes(left.listing)).split("\0")
+                    left.held = {p: a for p in paths if os.path.lexists(a := _aside(folder, p))}
+                left.put_back()
+
+
 class Withdrawals:
-    """`folder` keeps the files meanwhile. `made_folders` may go too, once they are empty."""
+    """`folder`, whose lock the caller holds, keeps the files. Emptied `made_folders` go too."""
 
     def __init__(self, folder: str, made_folders: Container[str]) -> None:
         self._folder, self._made_folders = folder, made_folders
@@ -40,7 +61,7 @@ class Withdrawals:
         self._restore_date(path)
         self._list(path)
         try:
-            shutil.move(path, aside := f"{self._folder}/{len(self.held)}")
+            shutil.move(path, aside := _aside(self._folder, path))
             self.held[path] = aside
         except OSError:
             self.age(path)
