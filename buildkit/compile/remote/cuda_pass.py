@@ -15,8 +15,8 @@ from buildkit.base import documents
 from buildkit.base.processes import Finished
 from buildkit.compile.nvcc.plan import CICC, FRONT_END, PTXAS
 from buildkit.compile.remote import tools
-from buildkit.compile.remote.folders import STAND_IN, WORKER_FOLDER, Folders, needs_no_escape
-from buildkit.compile.remote.job import Answer, Call, Job, StaysHere
+from buildkit.compile.remote.folders import STAND_IN, Folders, needs_no_escape
+from buildkit.compile.remote.job import WORKER_FOLDER, Answer, Call, Job, StaysHere
 from buildkit.observe.facts import named
 from buildkit.observe.observer import COMPILER
 from buildkit.project.environment import ALWAYS, which

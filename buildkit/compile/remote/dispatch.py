@@ -11,7 +11,6 @@ from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from buildkit.base import documents
 from buildkit.base.processes import Cancelled, Finished
 from buildkit.compile.context import StepContext
 from buildkit.compile.job_slots import SharedSlots
@@ -21,8 +20,8 @@ from buildkit.compile.remote.health import Health
 from buildkit.compile.remote.job import Answer, Call, Job, Portable, StaysHere
 from buildkit.compile.remote.race import Racer
 from buildkit.compile.remote.settings import Settings
+from buildkit.compile.remote.times import PassTimes
 from buildkit.project import host
-from buildkit.store.locks import locked
 from buildkit.store.projects import Project
 from buildkit.store.remote.errors import Fault, Unavailable
 
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 _TICK = 0.1
 _GRACE = 1.0  # Seconds in the cluster's queue, or beyond a pass's recorded time, before a race.
-_MOST_TIMES = 50_000
 
 
 def _portable(call: Call) -> Portable | None:
@@ -51,9 +49,7 @@ class Dispatcher:
         self._project, self._settings, self._health = project, settings, health
         self.jobs = settings.jobs
         self.stopped = False
-        self._times_path = f"{project.folder}/pass-times"
-        self._times: dict[str, float] | None = None
-        self._new_times: dict[str, float] = {}
+        self._times = PassTimes(project)
         self._cluster: Cluster | None = None
         self._connecting = threading.Lock()
 
@@ -79,20 +75,17 @@ class Dispatcher:
             if failed_there and finished.status == 0:
                 self._health.setback("failed a pass that succeeds here")
         if portable and finished.status == 0 and finished.cpu_seconds:
-            self._new_times[name] = round(finished.cpu_seconds, 3)
+            self._times.record(name, finished.cpu_seconds)
         return finished
 
-    def _recorded(self, name: str) -> float | None:
-        if self._times is None:
-            self._times = documents.read_cache(self._times_path)
-        return self._times.get(name)
-
     def _pays(self, name: str) -> bool:
-        """A pass that has never been timed goes, or a first build would gain nothing."""
+        """With nothing to go by, it goes: otherwise a first build would gain nothing."""
         if self._health.lost:
             return False
-        recorded, least = self._recorded(name), self._settings.shortest
-        return recorded is None or recorded >= (self._health.break_even if least is None else least)
+        expected, least = self._times.recorded(name), self._settings.shortest
+        if expected is None:
+            expected = self._times.usual(name)
+        return expected is None or expected >= (self._health.break_even if least is None else least)
 
     def _check_stopped(self, context: StepContext) -> None:
         if self.stopped or context.processes.cancelled:
@@ -117,7 +110,8 @@ class Dispatcher:
                     if self._health.lost:
                         return None
                     job = portable.prepare(scratch)
-                answer = self._await(context, job, self._recorded(name), peak, f"{scratch}/race")
+                recorded = self._times.recorded(name)
+                answer = self._await(context, job, recorded, peak, f"{scratch}/race")
                 if answer is None or answer.finished.status:
                     return answer.finished if answer else None
                 with context.budget.taking(0):
@@ -165,11 +159,14 @@ class Dispatcher:
             return self._outcome(trip)
 
     def _is_late(self, trip: Trip, recorded: float | None) -> bool:
-        now, patience = time.monotonic(), self._settings.timeout
-        if recorded is not None and self._settings.shortest is None:
-            patience = min(patience, recorded + self._health.break_even + _GRACE)
+        now = time.monotonic()
+        if self._health.is_behind or now - trip.started > self._settings.timeout:
+            return True
+        if self._settings.shortest is not None:
+            return False  # The user has said what is worth sending.
+        overdue = 0.0 if recorded is None else now - trip.started - recorded
         queued = now - (trip.operation.queued_since or now)
-        return self._health.is_behind or now - trip.started > patience or queued > _GRACE
+        return max(queued, overdue - self._health.break_even) > _GRACE
 
     def _outrun(self, trip: Trip) -> None:
         """A busy cluster may lose a race. One that finished nothing meanwhile is in trouble."""
@@ -201,11 +198,7 @@ class Dispatcher:
             self.stopped = True
         if self._cluster:
             self._cluster.close()
-        if self._new_times:
-            with locked(self._project.store, self._times_path):
-                times = documents.read_cache(self._times_path)
-                times = {} if len(times) > _MOST_TIMES else times
-                documents.write_cache(self._times_path, times | self._new_times)
+        self._times.save()
 
 
 def _has_idle_core(context: StepContext, peak: int) -> bool:

@@ -13,7 +13,6 @@ from buildkit.compile.remote.job import StaysHere
 from buildkit.project.layout import Layout
 
 STAND_IN = "buildkitaway"  # In every name that we make up. It survives as part of a symbol.
-WORKER_FOLDER = "/proc/self/cwd"
 _AS_NUMBERS = ", ".join(map(str, STAND_IN.encode())).encode()  # As PTX spells a string.
 _MARKER = rb'(\n(?:#(?:line)? \d+ |\t\.file\t\d+ )")'
 _NEEDS_NO_ESCAPE = re.compile(r"[\w ./+@,:~()-]*", re.ASCII)

@@ -19,8 +19,8 @@ from buildkit.base import documents
 from buildkit.base.processes import Finished
 from buildkit.compile import command as commands
 from buildkit.compile.remote import preprocessed, tools
-from buildkit.compile.remote.folders import STAND_IN, WORKER_FOLDER, Folders, needs_no_escape
-from buildkit.compile.remote.job import Answer, Call, Job, StaysHere
+from buildkit.compile.remote.folders import STAND_IN, Folders, needs_no_escape
+from buildkit.compile.remote.job import WORKER_FOLDER, Answer, Call, Job, StaysHere
 from buildkit.project.environment import which
 
 # These read or write other files, or put a path or a macro where we cannot mend it.

@@ -13,6 +13,8 @@ from buildkit.base import documents
 from buildkit.base.processes import Finished
 from buildkit.compile.context import StepContext
 
+# A tool that asks for its folder is given this name, which is the same on every worker.
+WORKER_FOLDER = "/proc/self/cwd"
 _SHELL = ["/bin/sh", "-c"]
 _TOOLKIT_VARIABLE = "$CICC_PATH"
 _QUOTED = re.compile(r'"(?:[^"\\$`]|\\["\\])*"' + r"|'[^']*'")
@@ -31,9 +33,8 @@ class Job:
     tools: dict[str, str]  # To their paths on this machine.
     inputs: dict[str, bytes]
     outputs: list[str]
-    # A tool that asks for its folder is given a name that is the same on every worker.
     environment: dict[str, str] = field(
-        default_factory=lambda: {"PWD": "/proc/self/cwd", "TMPDIR": "."}
+        default_factory=lambda: {"PWD": WORKER_FOLDER, "TMPDIR": "."}
     )
 
     def lay_out(self, folder: str) -> None:

@@ -12,9 +12,9 @@ import re
 import subprocess
 
 from buildkit.binary import elf
-from buildkit.compile.remote.job import Call, StaysHere
+from buildkit.compile.remote.job import WORKER_FOLDER, Call, StaysHere
 
-_FOLDER = "tools"
+_ENV = "/usr/bin/env"
 _LIBRARY = re.compile(r"\t(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)")
 
 
@@ -40,11 +40,20 @@ def _loaded_with(path: str, digest: str | None, search_path: str) -> tuple[str, 
     return loaders[0], {each[1]: each[2] for each in found if each[2] != loaders[0]}
 
 
-def package(call: Call, path: str) -> tuple[list[str], dict[str, str]]:
-    """The words that start the tool in a job, and the job's `tools`."""
+def _packed(call: Call, path: str, folder: str) -> tuple[list[str], dict[str, str]]:
     digest = call.context.project.digests.file(path)
     loader, libraries = _loaded_with(path, digest, call.environment.get("LD_LIBRARY_PATH", ""))
-    program = f"{_FOLDER}/{os.path.basename(path)}"
-    files = {f"{_FOLDER}/{name}": each for name, each in libraries.items()}
-    files |= {f"{_FOLDER}/ld.so": loader, program: path}
-    return [f"{_FOLDER}/ld.so", "--library-path", _FOLDER, program], files
+    program = f"{folder}/{os.path.basename(path)}"
+    files = {f"{folder}/{name}": each for name, each in libraries.items()}
+    files |= {f"{folder}/ld.so": loader, program: path}
+    return [f"{folder}/ld.so", "--library-path", folder, program], files
+
+
+def package(call: Call, path: str) -> tuple[list[str], dict[str, str]]:
+    """The words that start the tool in a job, and the job's `tools`."""
+    start, files = _packed(call, path, "tools")
+    if not is_program(_ENV):
+        return start, files
+    # A sandbox may set PWD over the job's own, and debug information would then name its folder.
+    setting, more = _packed(call, _ENV, "env")
+    return [*setting, f"PWD={WORKER_FOLDER}", *start], files | more

@@ -13,6 +13,7 @@ from pathlib import Path
 import grpc
 import pytest
 
+from buildkit.base import documents
 from buildkit.store.remote.reapi import protocol
 from buildkit.store.remote.reapi.protocol import QUEUED, messages
 from tests.buildkit.conftest import PACKAGE
@@ -158,8 +159,11 @@ def test_each_fault_costs_one_warning(hello, service, warm):
         service.blobs = {} if method in ("Write", "BatchUpdateBlobs") else dict(blobs)
         if method == "BatchUpdateBlobs":
             service.blobs = {key: data for key, data in blobs.items() if len(data) > 2000}
-        timeout = {"BUILDKIT_EXECUTOR_TIMEOUT": 0.5} if cause == "slow" else {}
-        done = compile_afresh(hello, env=timeout)
+        settings = {"BUILDKIT_EXECUTOR_TIMEOUT": 0.5} if cause == "slow" else {}
+        if name == "endless queue":  # As on a first build: the queue alone starts the race.
+            settings = {"BUILDKIT_EXECUTOR_MIN_SECONDS": ""}
+            next(hello.store.glob("v1/projects/*/pass-times")).unlink()
+        done = compile_afresh(hello, env=settings)
         assert len(done.warnings) == 1 and cause in done.warnings[0], (name, done.said)
         assert done.files == warm.files and not done.remote, name
     assert service.cancelled == ["a", "a"]
@@ -287,6 +291,15 @@ def test_a_quick_pass_stays_here_once_it_has_been_timed(hello, service):
         service.faults["Execute"] = taking(seconds)
         places.append(bool(compile_afresh(hello).remote))
     assert places == [True, True, False]
+
+
+def test_a_new_pass_is_judged_by_others_of_its_kind(hello, service, warm):
+    del hello.env["BUILDKIT_EXECUTOR_MIN_SECONDS"]
+    (path,) = hello.store.glob("v1/projects/*/pass-times")
+    quick = {f"u{n}.o": 0.01 for n in range(16)}
+    for times, goes in [(quick | {"k.ptx": 99}, False), (quick | {"slow.o": 99}, True)]:
+        documents.write_cache(str(path), times)
+        assert bool(compile_afresh(hello).remote) == goes
 
 
 def test_verify_finds_a_worker_that_lies(hello, service):

@@ -46,6 +46,7 @@ def run_action(get, put, action, home):
     for name in command.output_paths:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
     environment = {each.name: each.value for each in command.environment_variables}
+    environment["PWD"] = str(root)  # As bubblewrap does.
     started = now()
     done = subprocess.run(command.arguments, cwd=root, env=environment, capture_output=True)
     result = messages.ActionResult(
