@@ -1,4 +1,4 @@
-"""Whether a build has anything to do with remote execution. On the start-up path."""
+"""Tells cheaply whether a build uses remote execution, and connects it only if so."""
 
 from __future__ import annotations
 

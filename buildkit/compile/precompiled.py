@@ -1,4 +1,4 @@
-"""Makes a unit answer for the sources of the precompiled headers and modules that it reads.
+"""Counts the sources of a precompiled header or module as inputs of the units that use it.
 
 The compiler opens only the compiled form. In a work tree its own step answers for that; among the
 sources it would pass for one of them.

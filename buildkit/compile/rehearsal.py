@@ -1,4 +1,4 @@
-"""Learns what CMake read for a tree that the launcher serves, though nothing saw it configured.
+"""Finds out what CMake read for a tree that was configured without buildkit.
 
 CMake is run again under the recorder, in a scratch tree with the same cache. If that gives the
 same rules and headers as the real tree has, its facts are the real tree's too.

@@ -1,4 +1,4 @@
-"""What the launchers of one build, each a process, need in order to share a service."""
+"""Lets the launcher processes of one build share their state about a remote service."""
 
 from __future__ import annotations
 

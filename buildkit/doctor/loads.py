@@ -1,4 +1,4 @@
-"""Puts each program and library in the process that it would be loaded into.
+"""Works out which other libraries share a process with each program and library.
 
 A program is loaded by itself. An extension module joins a Python that has already loaded the
 libraries of the packages that it rests on, as `import torch` does. Any other library is loaded by

@@ -1,1 +1,1 @@
-"""A stamp or a record against the tree: the one answer that every command shares."""
+"""The judge: compares what a build was seen to read with the files as they are now."""

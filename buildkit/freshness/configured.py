@@ -1,4 +1,4 @@
-"""What a work tree says of its last build, to those who do not hold its lock.
+"""A work tree's notes on its last build, which can be read without its lock.
 
     configured = {cmake: facts, binaries: {fingerprint: facts of its generators and other commands}}
     held       = {builds: [the ids of the records whose files are in the tree]}

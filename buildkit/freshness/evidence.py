@@ -1,4 +1,4 @@
-"""Checks the steps that `buildkit run` observed against the tree, and passes failures on."""
+"""Finds which steps of the journal are stale: by their own facts, or through an input."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Asks git again what a build asked it.
+"""Repeats the git queries that a build made, to see whether their answers have changed.
 
 git rewrites its own folder at every command, so what it reads there is no source. The fact is the
 answer that it gave. Only questions are ever repeated: nothing that writes, or runs a program.

@@ -1,1 +1,1 @@
-"""The daily loop: what is done with builds, as opposed to making one."""
+"""The logic of the commands that use builds: run, watch, check, why, diff and the rest."""

@@ -1,4 +1,4 @@
-"""A compiler opens a source file to quote it in a warning. Then only the quoted lines count."""
+"""Tracks only the quoted lines of a source file that a compiler opened for a warning."""
 
 from __future__ import annotations
 

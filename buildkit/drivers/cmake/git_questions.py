@@ -1,4 +1,4 @@
-"""Asks git in a step's stead, so that the step rests on the answer and not on git's own files."""
+"""Runs a step's git queries for it, so that it depends on the answers and not on .git."""
 
 from __future__ import annotations
 

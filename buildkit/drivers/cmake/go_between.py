@@ -1,4 +1,4 @@
-"""Lets us stand in for the compiler probes, downloads and git commands that a step starts.
+"""Intercepts the compiler probes, downloads and git commands that a step starts.
 
 CMake runs unchanged, with go_between.c preloaded, and leaves no trace of it in the work tree.
 """

@@ -1,1 +1,1 @@
-"""Builds that another tool drives: reading their folders, and getting under their compilers."""
+"""Drives `buildkit run`: makes another build tool redo what is stale, and traces it."""

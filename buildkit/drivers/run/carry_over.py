@@ -1,4 +1,4 @@
-"""Keeps the earlier steps whose files a run left alone, where it has shown them still to hold."""
+"""Keeps in the journal the earlier steps that are still valid and did not run again."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Says what a file that a run left is: its digest, its kind and its fingerprint."""
+"""Describes an output of a run: its digest, its kind and its fingerprint."""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
-"""Takes files out of a build tool's sight, or gives them an old date, and afterwards puts back
-whatever the tool did not make again."""
+"""Moves stale outputs aside, or gives them an old date, so that a build tool makes them again.
+
+Whatever the tool did not make again is put back afterwards."""
 
 from __future__ import annotations
 

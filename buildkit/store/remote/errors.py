@@ -1,4 +1,4 @@
-"""What goes wrong with a service. Each text continues the service's name, and quotes nothing."""
+"""A remote service's errors. Each text follows the service's name, and quotes no reply."""
 
 
 class Unavailable(Exception):

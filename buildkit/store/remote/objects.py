@@ -1,4 +1,4 @@
-"""The three things that the shared cache asks of a service, and those from obstore's stores."""
+"""The shared cache's interface to a service, and its implementation over obstore."""
 
 from __future__ import annotations
 

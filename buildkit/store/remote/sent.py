@@ -1,4 +1,4 @@
-"""Whether a build has anything to do with the shared cache. On the start-up path."""
+"""Tells cheaply whether a finished build still has to be sent to the shared cache."""
 
 from __future__ import annotations
 
