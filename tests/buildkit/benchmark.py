@@ -81,7 +81,8 @@ def timed(command, cwd, environment, status=0):
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=cwd, env=environment, stdout=out, stderr=err)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+        _, waited, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(waited)
         seconds = time.perf_counter() - start
         out.seek(0), err.seek(0)
         if process.returncode != status:
