@@ -277,6 +277,24 @@ def test_cmakes_own_cuda_variables_are_taken(project, nvcc):
     assert "arch" not in (project.root / ".buildkit/release/compile_commands.json").read_text()
 
 
+@pytest.mark.slow
+def test_a_project_with_its_own_cuda_flags_links_the_shared_runtime(project, nvcc):
+    project.cmake(
+        """
+        set(CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS} -DOWN")
+        enable_language(CUDA)
+        find_package(CUDAToolkit REQUIRED)
+        add_executable(app main.cpp)
+        target_link_libraries(app CUDA::cudart)
+        add_executable(kernel k.cu)
+        """,
+        "CXX",
+    )
+    main = "#include <cuda_runtime.h>\n#define VALUE !cudaGetErrorName(cudaSuccess)\n" + PRINT
+    project.write({"main.cpp": main, "k.cu": "__global__ void k() {}\nint main() {}\n"})
+    assert project.output() == "0"
+
+
 @pytest.mark.parametrize("named", ["all", "all-major"])
 def test_a_set_of_architectures_is_left_to_cmake(nvcc, named):
     from buildkit.project.toolchain import Toolchain

@@ -12,7 +12,7 @@ from buildkit.base.errors import BuildFailed, UsageError
 from buildkit.compile.cache import Step
 from buildkit.compile.events import StepEvent
 from buildkit.compile.runner import Runner
-from buildkit.drivers.cmake import comments, nested, pinned_files, presets
+from buildkit.drivers.cmake import comments, nested, nvidia_wheels, pinned_files, presets
 from buildkit.drivers.cmake.edges import make_receipt
 from buildkit.drivers.cmake.scripts import run_script
 from buildkit.drivers.cmake.tree import Configuration, WorkTree
@@ -93,7 +93,7 @@ class Configurer:
             named = environment.get(variable, "")
             if os.path.isabs(named) and os.path.isfile(named):
                 defines[f"CMAKE_{language}_COMPILER"] = toolchains.resolve_compiler(named)
-        defines.update(_wheel_defines(nvcc) if nvcc else {})
+        defines.update(nvidia_wheels.defines(nvcc) if nvcc else {})
         if nvcc or self.toolchain.is_off:
             named = ";".join([nvcc or "NOTFOUND", *self.toolchain.flags])
             defines["CMAKE_CUDA_COMPILER"] = named
@@ -126,6 +126,9 @@ class Configurer:
             self._add_discovery(step)
             self.tree.configuration = self._read(step, downloads)
             self.tree.bring_back(self.tree.configuration["graph"])
+        elif flag := nvidia_wheels.lost_flag(self.toolchain, event.stderr):
+            self.toolchain.flags.append(flag)
+            return self.run()
         return step
 
     def explain(self, event: StepEvent) -> None:
@@ -154,6 +157,8 @@ class Configurer:
         facts = [f"env:{name}" for name in toolchains.VARIABLES]
         facts += ["which:nvcc", "host:cpu", "host:gpu", "host:python"]
         facts += [f"file:{layout.name(f'{self.source}/{leaf}')}" for leaf in presets.FILES]
+        if self.toolchain.nvcc and (folder := nvidia_wheels.libraries(self.toolchain.nvcc)):
+            facts += [f"list:{layout.name(folder)}"]
         for path in self.toolchain.tried:
             facts += [f"{kind}:{layout.name(path)}" for kind in ("kind", "link")]
         for variable in ("CC", "CXX"):
@@ -221,15 +226,3 @@ class Configurer:
             "listings": self._listings(step),
             "remark": self._remark(),
         }
-
-
-def _wheel_defines(nvcc: str) -> dict[str, str]:
-    """NVIDIA's wheels keep libraries where nvcc does not look, and lack the libcudart.so link."""
-    libraries = f"{os.path.dirname(os.path.dirname(nvcc))}/lib"
-    runtimes = sorted(glob.glob(f"{glob.escape(libraries)}/libcudart.so.*"))
-    if not runtimes or os.path.exists(f"{libraries}/libcudart.so"):
-        return {}
-    # nvcc echoes the flag unquoted, so CMake cuts a folder with a space short for the host's links.
-    kinds = ("EXE", "MODULE", "SHARED") if " " in libraries else ()
-    flags = ["CMAKE_CUDA_FLAGS_INIT", *(f"CMAKE_{kind}_LINKER_FLAGS_INIT" for kind in kinds)]
-    return {**dict.fromkeys(flags, f'"-L{libraries}"'), "CUDA_CUDART": runtimes[0]}
