@@ -185,6 +185,14 @@ def test_a_preset_for_several_build_types_builds_its_default(project):
     assert project.buildkit("doctor", "there/bin/app").stdout.startswith("fresh")
 
 
+def test_an_archiver_that_would_write_the_time_does_not(hello, tmp_path):
+    dated = f'#!/bin/sh\nhow=$1; shift; exec {shutil.which("ar")} "U$how" "$@"\n'
+    hello.write({"../my tools/ar": dated})
+    append(hello, "add_library(other other.c)")
+    hello.buildkit("verify", f"-DCMAKE_AR={tmp_path}/my tools/ar", "-DCMAKE_RANLIB=/bin/true")
+    assert "1970" in hello.call("env", "TZ=UTC", "ar", "tv", ".buildkit/release/libother.a").stdout
+
+
 def test_ctests_launchers_do_not_hide_the_compiler(hello):
     append(hello, "set(CTEST_USE_LAUNCHERS ON)\ninclude(CTestUseLaunchers)")
     app = hello.build()["paths"]["app"]

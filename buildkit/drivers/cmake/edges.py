@@ -26,6 +26,7 @@ _WORD = r"""(?:[^\s'"\\;&|<>()`$*?#~]|\\.|'[^']*'|"(?:[^"\\`$]|\\.)*")+"""
 _PLAIN_COMMAND = re.compile(rf"(?:^|&& )((?>{_WORD} *)++)(?=&& |$)")
 _QUOTING = re.compile(r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)\"""")
 _ASSIGNMENT = re.compile(r"\w+=")
+_ARCHIVER = re.compile(r'(?<=&& )(?:"[^"]*|\S*)[/-](?:ar"? (?:qc|q|cr)(?= )|(ranlib"?)(?= ))')
 _TOOL_RULE = re.compile(r"(C|CXX|CUDA|ASM)_(COMPILER|\w*?(STATIC_LIBRARY_)?LINKER)__")
 
 
@@ -60,6 +61,11 @@ def split(edge: Edge, tree: str) -> tuple[str, commands.Command | None, str]:
                 before, after = text[: found.start()], text[found.end() :].removeprefix("&&")
                 return before.strip(": "), command, "" if after.strip() == ":" else after.strip()
     return text, None, ""
+
+
+def _without_dates(archiving: str) -> str:
+    """Some builds of ar and ranlib, such as conda's, write the time unless they are told not to."""
+    return _ARCHIVER.sub(lambda found: found[0] + (" -D" if found[1] else "D"), archiving)
 
 
 def identity(edge: Edge) -> str:
@@ -146,6 +152,7 @@ def run_edge(
         return _joined([first, run(doubted)], first) if doubted and first.event.succeeded else first
 
     before, command, after = split(edge, tree)
+    before = _without_dates(before) if kind_of(edge) == "archive" else before
     sources = [layout.name(path) for path in command.sources] if command else []
     on_start(kind_of(edge), sources[0] if sources else declared[0].removeprefix("<build>/"))
     parts = [script(before)] if before else []
