@@ -143,8 +143,11 @@ class GccPass:
             if not all(map(needs_no_escape, renamed.values())):
                 raise StaysHere
             mode = [f"-fdebug-prefix-map={old}={new}" for old, new in renamed.items()]
+            if compiler[0].endswith("plus"):  # It would take the source for one of the headers.
+                mode.append("-Wno-subobject-linkage")
             candidate = job(own, *mode)
         else:
+            text = preprocessed.with_quiet_built_in_macros(text)
             candidate = job(text, "-fpreprocessed", "-fdirectives-only")
         if self._expands_to(candidate, expanded, f"{scratch}/rehearsal"):
             return candidate

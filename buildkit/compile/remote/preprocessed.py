@@ -8,6 +8,9 @@ _VARIES_WITH_THE_RUN = (b"__DATE__", b"__TIME__")
 _CHANGES_MACROS = re.compile(rb"\n[ \t]*#[ \t]*pragma[ \t]+GCC[ \t]+(?:target|optimize)")
 _FIRST_INCLUDE = re.compile(rb'\n# 1 "(?!.*/stdc-predef\.h").*" 1')
 _TOKEN = re.compile(rb"\n *(?:[^#\s]|#pragma (?:GCC|STDC|pack|weak|message|redefine_extname))")
+_MARKER = re.compile(rb'\n# \d+ ".*')
+_STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"|\'\\?"\'')
+_BUILT_IN = re.compile(rb'\n# [01] "<built-in>"(?=\n)')
 _COMMAND_LINE = re.compile(rb'\n# [01] "<command-line>"')
 
 
@@ -26,9 +29,11 @@ def asks_for_columns(expanded: bytes) -> bool:
 
 
 def is_same_code(one: bytes, other: bytes) -> bool:
-    def code(expanded: bytes) -> list[bytes]:
-        lines = map(bytes.strip, expanded.split(b"\n"))
-        return [line for line in lines if line and not line.startswith(b"# ")]
+    """gcc breaks a line wherever it marks a system macro, so white space counts only in strings."""
+
+    def code(expanded: bytes) -> tuple[bytes, list[bytes]]:
+        text = _MARKER.sub(b"", b"\n" + expanded)
+        return text.translate(None, b" \t\n"), _STRING.findall(text)
 
     return code(one) == code(other)
 
@@ -48,3 +53,8 @@ def needs_one_run(text: bytes) -> bool:
 def without_built_in_macros(text: bytes) -> bytes | None:
     found = _COMMAND_LINE.search(text)
     return text[found.start() + 1 :] if found else None
+
+
+def with_quiet_built_in_macros(text: bytes) -> bytes:
+    """Spelled out, they would count as the user's, and draw warnings inside system headers."""
+    return _BUILT_IN.sub(rb"\g<0> 3", text)

@@ -94,6 +94,21 @@ def test_messages_name_the_checkout(client):
     assert there.said == here.said and "oops" in there.said and not there.remote
 
 
+@pytest.mark.parametrize("flags", ["-O1 -Wpedantic", "-g"])
+def test_the_standard_library_adds_no_warning_and_hides_none(client, flags):
+    text = """#include <type_traits>
+#include <cstdint>
+#define TWO a++; a++
+namespace { struct Hidden {}; }
+struct Shown { Hidden field; };
+int f(int a) { if (a) TWO; return a + (' ' < '"'); }
+"""
+    client.write({"w.cpp": text})
+    here, there = here_and_there(client, ["g++", "-Wall", *flags.split(), "-c", "w.cpp"])
+    assert there.remote and warnings(there.said) == warnings(here.said)
+    assert len(warnings(here.said)) == 1
+
+
 @pytest.mark.parametrize(
     ("flags", "passes"),
     [
