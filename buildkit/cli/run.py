@@ -12,7 +12,6 @@ from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor.findings import ERROR
 from buildkit.doctor.output import finding_text
 from buildkit.doctor.text import one_line, shown
-from buildkit.drivers.reporter import Progress, event_from_json
 from buildkit.drivers.run.launches import is_held_back, is_trial
 from buildkit.workflows.run import Result, Run
 
@@ -29,6 +28,8 @@ def _summary(result: Result) -> str:
 
 def _diagnose(run: Run, status: int) -> list[dict[str, Any]]:
     """Prints what cargo was not shown, then the first error, which every tool buries."""
+    from buildkit.drivers.reporter import Progress, event_from_json  # Slow to load.
+
     reporter, failures = Progress(), []
     for line in run.events:
         event = event_from_json(line)
@@ -63,7 +64,7 @@ def command(words: tuple[str, ...], require_cuda: bool, as_json: bool) -> int:
         list(words), require_cuda, lambda text: click.echo(one_line(f"buildkit: {text}"), err=True)
     )
     result = run.run(quiet_stdout=as_json)
-    diagnostics = _diagnose(run, result.status)
+    diagnostics = _diagnose(run, result.status) if run.events else []
     if result.status == 0:
         click.echo(_summary(result), err=True)
     if as_json:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from urllib.parse import quote
 
 from buildkit import __version__
 from buildkit.base.errors import printable
@@ -47,6 +46,8 @@ def text(report: Report) -> str:
 
 
 def _result(finding: Finding) -> dict[str, object]:
+    from urllib.parse import quote  # `buildkit run` loads this module at every start.
+
     path = shown(finding.path)
     uri = "file://" * os.path.isabs(path) + quote(os.fsencode(path))
     message = "\n".join([finding.message, *finding.evidence, f"fix: {finding.fix}"])

@@ -42,19 +42,18 @@ class Judge:
         self._prebuilt: dict[tuple[str, str], list[Reason]] = {}
         self._source_names: dict[str, set[str]] = {}
 
-    def use(self, journal: Journal) -> Evidence:
+    def use(self, evidence: Evidence) -> Evidence:
         """Takes a caller's journal and digests, in place of reading them again."""
-        root = journal.project.root
-        self._projects[root] = journal.project
-        self._evidence[root] = Evidence(journal, self.environment)
-        return self._evidence[root]
+        self._projects[evidence.root] = evidence.journal.project
+        self._evidence[evidence.root] = evidence
+        return evidence
 
     def use_run_so_far(self) -> str | None:
         """Under `buildkit run`, takes what it has seen until now, and returns its project."""
         path, root = os.environ.get(SO_FAR), os.environ.get("BUILDKIT_ROOT")
         if not path or not root or not os.path.exists(path):
             return None
-        self.use(Journal(self.project(root), path))
+        self.use(Evidence(Journal(self.project(root), path), self.environment))
         return root
 
     def project(self, root: str) -> Project:
@@ -63,7 +62,9 @@ class Judge:
         return self._projects[root]
 
     def evidence(self, root: str) -> Evidence:
-        return self._evidence.get(root) or self.use(Journal(self.project(root)))
+        return self._evidence.get(root) or self.use(
+            Evidence(Journal(self.project(root)), self.environment)
+        )
 
     def snapshot(self, root: str) -> Snapshot:
         if root not in self._snapshots:

@@ -9,13 +9,15 @@ import os
 import re
 import subprocess
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from buildkit.project.foreign_files import looks_native
 from buildkit.project.layout import is_within
 from buildkit.project.suffixes import C_FAMILY, DEVICE_CODE
 from buildkit.tools import planners
-from buildkit.tools.makefile import Makefile
-from buildkit.tools.plans import Plan, Rule
+
+if TYPE_CHECKING:
+    from buildkit.tools.plans import Rule
 
 CERTAIN, LIKELY = "certain", "likely"  # A certain one can be taken away; a likely one only aged.
 
@@ -60,6 +62,9 @@ class EarlierOutputs:
 
     def rules_of(self, program: str, argv: list[str], cwd: str) -> tuple[set[str], set[str]]:
         """The files that have a recipe, and those that the rules are read from."""
+        from buildkit.tools.makefile import Makefile  # Most runs meet no earlier output.
+        from buildkit.tools.plans import Plan
+
         named = [argv[at + 1] for at, word in enumerate(argv[:-1]) if word in ("-f", "--file")]
         key = cwd, program + "\0".join(named)
         if key not in self._targets:

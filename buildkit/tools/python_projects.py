@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from contextlib import suppress
 
 from buildkit.project.foreign_files import text_of
@@ -14,6 +13,8 @@ def normalised(name: str) -> str:
 
 
 def project_name(root: str) -> str:
+    import tomllib  # `buildkit run` loads this module at every start.
+
     with suppress(ValueError, LookupError, TypeError):
         return normalised(tomllib.loads(text_of(f"{root}/pyproject.toml"))["project"]["name"])
     found = re.search(r"""\bname\s*=\s*["']([\w.-]+)""", text_of(f"{root}/setup.py"))

@@ -74,10 +74,10 @@ class Run:
 
     def _judge(self, attempt: Attempt, result: Result) -> None:
         root, files, judge = self.project.root, attempt.journal.files, Judge()
-        own_line = judge.use(attempt.journal).command_line(attempt.command_id)
+        own_line = judge.use(attempt.evidence_after()).command_line(attempt.command_id)
         if not attempt.is_observed:
             message, fix = f"the build could not be observed: {_NO_TRACING}", "allow ptrace"
-            result.findings.append(Finding(UNKNOWN, ERROR, root, message, fix))
+            result.findings.append(Finding(UNKNOWN, WARNING, root, message, fix))
         for path in (each for each in attempt.products if each in files):
             verdict = judge.output(root, path)
             kind, fingerprint = kind_of(path, files[path]["kind"]), files[path].get("fingerprint")
@@ -95,6 +95,10 @@ class Run:
 
     def _look_for_cuda(self, attempt: Attempt, result: Result) -> None:
         journal, products = attempt.journal, [each.path for each in result.programs]
+        files = (path for path in own_files(self.project.root) if path.endswith(".cu"))
+        example = next(files, None) if products or self.require_cuda else None
+        if not example and not self.require_cuda:
+            return
         behind = journal.behind([journal.files[path]["step"] for path in products])
         commands = [journal.steps[each].get("argv", [""]) for each in behind]
         commands += [each["command"] for each in self.events]
@@ -102,17 +106,8 @@ class Run:
         only_packed = all(path.endswith(".whl") for path in products)
         if (ran_nvcc and only_packed) or any(map(has_device_code, products)):
             return
-        files = (path for path in own_files(self.project.root) if path.endswith(".cu"))
-        example = next(files, None) if products or self.require_cuda else None
-        if example or self.require_cuda:
-            subject = f"the project has {shown(example)}" if example else "--require-cuda was given"
-            outcome = "no program holds CUDA code" if ran_nvcc else "nvcc was never needed"
-            result.findings.append(
-                Finding(
-                    "no-cuda",
-                    ERROR if self.require_cuda else WARNING,
-                    products[0] if products else self.project.root,
-                    f"{subject}, but {outcome}",
-                    "turn on the build's CUDA option or feature",
-                )
-            )
+        subject = f"the project has {shown(example)}" if example else "--require-cuda was given"
+        outcome = "no program holds CUDA code" if ran_nvcc else "nvcc was never needed"
+        severity, path = ERROR if self.require_cuda else WARNING, [*products, self.project.root][0]
+        fix = "turn on the build's CUDA option or feature"
+        result.findings.append(Finding("no-cuda", severity, path, f"{subject}, but {outcome}", fix))

@@ -65,3 +65,8 @@ def execute(
                 ours.send(answer(Asker(int(pid)), path))
         status = children[0].wait()
     return status if status >= 0 else 128 - status
+
+
+def our_streams() -> set[str]:
+    """The files that the user has redirected the command to."""
+    return {os.path.realpath(f"/proc/self/fd/{number}") for number in (1, 2)}

@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from buildkit.base import documents
-from buildkit.compile.cache import Step
-from buildkit.compile.command import COMPILE
 from buildkit.observe.facts import Facts, absorb
+from buildkit.observe.steps import COMPILE
 from buildkit.project.environment import search_path, which
 from buildkit.project.layout import Layout, is_generated, is_in_project, is_within, tidy
 from buildkit.tools import planners
+
+if TYPE_CHECKING:
+    from buildkit.compile.cache import Step
 
 _ABOUT_PATHS = ("file", "kind", "absent", "list", "link")
 
