@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from buildkit.base import documents
 from tests.buildkit.executor import real_server
 
 ROOT = Path(__file__).parents[3]
@@ -88,10 +89,13 @@ def main(top, options):
             wall, cpu, files = remote.result()
         sent, received = (sum(meter.sizes[way]) / 1e6 for way in ("up", "down"))
         print(f"sent {sent:.0f} MB, received {received:.0f} MB")
-        local_wall, local_cpu, local_files = alone.result()
+        (times,) = top.glob("remote/store/v1/projects/*/pass-times")
+        work = sum(documents.read_cache(str(times)).values())
+        print(f"{work:.0f} s of passes: each client core feeds {work / cpu:.1f} workers,", end=" ")
+        print(f"and a gigabit link {work / sent * 125:.0f}")
+        local_wall, _, local_files = alone.result()
     assert files == local_files, "the libraries differ"
     print(f"the same bytes, in {wall / local_wall:.2f} of the time")
-    print(f"a client's core feeds {(local_cpu - cpu) / cpu:.1f} workers")
 
 
 if __name__ == "__main__":

@@ -149,13 +149,13 @@ def test_the_prover(client, nvcc):
     usual = client.clone("usual", Store().folder)
     client.env["BUILDKIT_EXECUTOR_JOBS"] = "16"  # As many as the service has workers.
 
-    def build(machine, env):
-        process = machine.start("buildkit", "build", "--json", "-j1", *options, env=env)
+    def build(machine, env, *jobs):
+        process = machine.start("buildkit", "build", "--json", *jobs, *options, env=env)
         stdout, stderr = process.communicate()
         assert process.returncode == 0 and not warnings(stderr), stderr
         return json.loads(stdout)
 
-    there, here = build(client, {}), build(usual, LOCAL)
+    there, here = build(client, {}, "-j1"), build(usual, LOCAL)
     assert there["remote_passes"] > len(there["compiled"]) > 50
     for ours, theirs in zip(here["artifacts"], there["artifacts"], strict=True):
         assert ours["fingerprint"] == theirs["fingerprint"]
