@@ -37,7 +37,8 @@ class EarlierOutputs:
     def guess(self, path: str, program: str, argv: list[str], cwd: str) -> str | None:
         """Of a file that `program` is about to ask the date of."""
         if program == "cargo":
-            return CERTAIN if planners.is_cargos_output(path) and _is_binary(path) else None
+            is_output = planners.is_cargos_output(path) and "/incremental/" not in path
+            return CERTAIN if is_output and _is_binary(path) else None
         if path.endswith(planners.TREE_RULES):
             tree = path.removesuffix(planners.TREE_RULES[1]).removesuffix(planners.TREE_RULES[0])
             marks = ("CMakeCache.txt", "meson-private")

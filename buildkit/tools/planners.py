@@ -80,7 +80,11 @@ def is_note(program: str, path: str) -> bool:
 
 
 def only_rehearses(program: str, argv: list[str]) -> bool:
+    """Whether a scheduler is told to do anything but build."""
     options = argv[1 : (*argv, "--").index("--")] if program in SCHEDULERS else []
+    verb = next((word for word in options if word[:1] not in ("-", "+")), "")
+    if program == "cargo" and verb in ("clean", "fetch", "metadata", "tree", "update", "vendor"):
+        return True
     return any(_REHEARSAL.fullmatch(word) or (program, word) == ("make", "-q") for word in options)
 
 

@@ -293,6 +293,15 @@ def test_a_rehearsal_takes_nothing_away_and_mends_nothing(app, option):
     assert (app.call("./app").stdout, verdict(app, "app")[0]) == ("1", "stale")
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
+def test_cargo_can_clean_a_tree_that_it_built_without_us(app):
+    app.write({**SCRIPTED, "input": "1"})
+    app.call(*CARGO)
+    assert "again" not in app.buildkit("run", "--", "cargo", "clean").stderr
+    assert not (app.root / "target").exists()
+
+
 def test_what_a_killed_run_took_away_comes_back(app):
     rules = "app:\n\t@test ! -e wait || { echo waiting; read answer; exit 1; }\n"
     app.write({"Makefile": rules + "\tcc -DVALUE=1 main.c -o app\n", "main.c": MAIN})
@@ -328,6 +337,7 @@ def test_a_wheel_and_what_is_installed_from_it(app, tmp_path):
     shutil.rmtree(app.root / "build")
     shutil.unpack_archive(wheel, tmp_path / "site", "zip")
     (module,) = tmp_path.glob("site/*.so")
+    app.write({"README.md": "Unread.\n"})
     assert verdict(app, module)[0] == "fresh"
     assert [each["state"] for each in app.json("doctor", wheel)["libraries"]] == ["fresh"]
     app.edit("setup.py", "'1'", "'2'")

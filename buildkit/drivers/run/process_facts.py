@@ -73,8 +73,8 @@ class ProcessFacts:
                 and not taken.text.endswith((".rs", ".toml"))
             ):
                 return  # It asks the date of every file in a package.
-            if kind != "r" and process.program == "cargo" and "/README" in taken.text:
-                return  # It looks for one only to describe the package.
+            if kind != "r" and process.program in ("cargo", "python") and "/README" in taken.text:
+                return  # They look for one only to describe the package.
             if kind == "F" and process.program in ("sh", "test", "["):
                 kind = "shape"
             elif (
