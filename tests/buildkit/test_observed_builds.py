@@ -316,6 +316,17 @@ def test_what_a_killed_run_took_away_comes_back(app):
     assert app.call("./app").stdout == "1"
 
 
+@pytest.mark.parametrize(
+    ("edit", "second"), [("echo +1 >> input", "unknown"), ("sed -i s/1/2/ input", "fresh")]
+)
+def test_an_input_that_the_build_edits_after_reading_it(app, edit, second):
+    app.write({"main.c": MAIN, "input": "1"})
+    app.write({"b.sh": f"cc -DVALUE=$(cat input) main.c -o app\n{edit}\n"})
+    for state in ("unknown", second):
+        app.buildkit("run", "--", "sh", "b.sh")
+        assert verdict(app, "app")[0] == state
+
+
 def test_a_file_that_is_edited_during_the_run_is_not_fresh(app):
     rules = "app:\n\tcc -DVALUE=`cat input` main.c -o app\n\t@echo read; read answer\n"
     app.write({"Makefile": rules, "main.c": MAIN, "input": "1"})

@@ -40,6 +40,7 @@ class Derivation:
         self.withdrawn, self.root = withdrawn, journal.project.root
         self.outputs: dict[str, Output] = {}
         self.configures: dict[Process, str] = {}  # Each with the tree that it configured.
+        self._before = {path: each["digest"] for path, each in journal.files.items()}
         self._prefix = f"{time.time_ns() >> 16:x}-"
         self._ids: dict[object, str] = {}
         self._unmade: list[tuple[str, Process, int, int, Version | None]] = []
@@ -268,6 +269,8 @@ class Derivation:
             found.sources, low = self.facts.answer_of(process), high
         needs: set[str] = set()
         for each in taken[low:high]:
+            if not process.children and each.text and self._is_overtaken(process, each):
+                found.sources[f"blind:the build edited {each.text} after it had read it"] = ""
             if each.version is None:
                 needs.update(self._flows(process, each))
                 self.facts.add(process, each, found)
@@ -283,6 +286,14 @@ class Derivation:
             step["needs"] = sorted(needs)
         self._add_facts(step, found)
         return step
+
+    def _is_overtaken(self, process: Process, taken: Input) -> bool:
+        if taken.kind != "r" or process in self.history.launches:
+            return False  # The launcher hashes what a compiler read at once.
+        path = self.history.real(taken.text)
+        is_text = self.outputs.get(path, {}).get("kind") == steps.OTHER
+        is_other = is_text and self.outputs[path]["digest"] != self._before.get(path)
+        return is_other and self.history.is_edited_after(process, taken)
 
     def _add_built(
         self,

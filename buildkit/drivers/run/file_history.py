@@ -56,6 +56,7 @@ class FileHistory:
         self.folders: set[str] = set()  # Those that the run made.
         self.changed: set[str] = set()  # Every path that it wrote, moved, removed or touched.
         self.edited: set[str] = set()  # Those whose content from before was used.
+        self._appended: set[str] = set()
         self.sought: dict[str, dict[Process, int]] = defaultdict(dict)  # Who first asked, and when.
         self.missed: dict[str, set[Process]] = defaultdict(set)
         self._launched, self._source = launched, ""
@@ -86,6 +87,15 @@ class FileHistory:
         if path not in self._found:
             self._found[path] = Version(path, step=self.earlier[path])
         return self._found[path]
+
+    def is_edited_after(self, process: Process, taken: Input) -> bool:
+        """Whether it read a file as the run found it, which another process then edited."""
+        path, is_as_found = self.real(taken.text), not taken.version or taken.version.step
+        last = self.written.get(path) if taken.kind == "r" and is_as_found else None
+        if last is None or last.step or process in last.writers:
+            return False
+        read = (each.text for w in last.writers for each in self.inputs[w] if each.kind == "r")
+        return path in self._appended or path in map(self.real, read)
 
     def count_before(self, process: Process, time: int) -> int:
         """How many of a process's inputs it had by then."""
@@ -167,6 +177,7 @@ class FileHistory:
             version.writers[process] = time
         else:
             self.edited.update([] if version else [path])
+            self._appended.add(path)
             self._write(time, process, path, version)
 
     def _moved(self, time: int, process: Process, old: str, new: str, keeps_source: bool) -> None:
