@@ -65,7 +65,8 @@ def binary_reasons(binary: Binary, now: Snapshot) -> list[Reason]:
         return [unknown(binary.path, f"its sources, such as {sources[0]}, are not in {root}")]
     reasons = [reason for stamp in binary.all_stamps for reason in unit_reasons(stamp, now)]
     alike = {(*s.system.items(), *s.system_files.items()): s for s in binary.all_stamps}
-    reasons += [each for stamp in alike.values() for each in system_files.by_stamp(now, stamp)]
+    system = system_files.around(binary.path, now)
+    reasons += [each for stamp in alike.values() for each in system_files.by_stamp(system, stamp)]
     made = {pair for stamp in binary.all_stamps for pair in stamp.generated.items()}
     generated = sorted(
         n for n, digest in made if not link or link.configure.get(f"file:{n}") != digest

@@ -16,7 +16,7 @@ from buildkit.base.documents import Document
 from buildkit.binary.notes import Stamp
 from buildkit.observe.facts import Facts, Reason, Snapshot, merge
 from buildkit.project import environment as variables
-from buildkit.project.layout import hide_home
+from buildkit.project.layout import PACKAGES, Layout, hide_home, is_within
 from buildkit.store.projects import Record
 
 _PACKAGES = re.compile(r".*(?:site|dist)-packages/")
@@ -42,6 +42,8 @@ def _gone(now: Snapshot, names: Iterable[str]) -> list[Reason]:
     """Files that went with their whole environment, as pip's does after a build, do not count."""
 
     def counts(name: str) -> bool:
+        if is_within(name, PACKAGES):  # Only the build may have needed that package.
+            return os.path.exists(now.layout.path("/".join(name.split("/")[:2])))
         found = _PACKAGES.match(now.layout.path(name))
         return not found or os.path.isdir(found[0])
 
@@ -59,6 +61,21 @@ def changed(now: Snapshot, tables: Iterable[Facts]) -> list[Reason]:
     return [each for each in found if each.kind != "removed"] + _gone(now, gone)
 
 
+def _other_files(root: str) -> Reason:
+    if is_within(root, PACKAGES):  # A stamp does not say whether its build was isolated.
+        text = f"it was built with another {root.split('/')[:2][-1]} than this environment has"
+        return Reason("unknown", root, text)
+    return Reason("changed", root, f"the system files under {root} are not those that it read")
+
+
+def around(path: str, now: Snapshot) -> Snapshot:
+    """An installed module is compared with the packages of its own environment."""
+    if not (found := _PACKAGES.match(path)):
+        return now
+    layout = Layout(now.layout.root, aliases={PACKAGES: found[0].rstrip("/")})
+    return Snapshot(layout, now.digests, now.environment)
+
+
 def by_stamp(now: Snapshot, stamp: Stamp) -> list[Reason]:
     if stamp.system and not stamp.system_files:
         text = "its stamps do not name the system files that it read, nor does this store"
@@ -69,7 +86,7 @@ def by_stamp(now: Snapshot, stamp: Stamp) -> list[Reason]:
     gone = [name for name, digest in read.items() if not digest]
     present, partial = by_root(frozenset(read.items())), set(map(root_of, gone))
     return _gone(now, gone) + [
-        Reason("changed", root, f"the system files under {root} are not those that it read")
+        _other_files(root)
         for root, digest in stamp.system.items()
         if root not in partial and present.get(root) != digest
     ]

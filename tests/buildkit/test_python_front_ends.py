@@ -184,3 +184,24 @@ def test_uv_never_keeps_an_old_module(project, how):
     assert module[0] == 40
     project.call(*command)  # By itself, uv now finds nothing to build.
     assert ends.imported(python) == module
+
+
+def test_stamps_alone_compare_the_packages_of_the_modules_own_environment(project):
+    isolated, installed = "../isolated/site-packages", "../env/site-packages"
+    project.write(SOURCES | {f"{isolated}/framework/framework.h": HEADER % 10})
+    (project.root / installed).mkdir(parents=True)
+    headers = (
+        f"-I{project.root.parent}/{isolated[3:]}/framework",
+        "-I" + sysconfig.get_path("include"),
+    )
+    project.launch("cc", "-shared", "-fPIC", *headers, "src/ext.c", "-o", f"{installed}/ext.so")
+    project.call("rm", "-r", isolated, "setup.py", "pyproject.toml")
+
+    def said():
+        return project.buildkit("doctor", f"{installed}/ext.so").stdout
+
+    assert said().startswith("fresh")
+    project.write({f"{installed}/framework/framework.h": HEADER % 10})
+    assert said().startswith("fresh")
+    project.write({f"{installed}/framework/framework.h": HEADER % 11})
+    assert "built with another framework than this environment has" in said()
