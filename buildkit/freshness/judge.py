@@ -95,7 +95,7 @@ class Judge:
             return found[0]
         if binary is None:
             return Verdict([unknown(path, "buildkit did not see it made")], find_root(near[0]))
-        return self._stamped(binary, root or self._root_of(binary, near))
+        return self._stamped(binary, root or stamps.likeliest_root(binary, near))
 
     def output(self, root: str, path: str) -> Verdict:
         """Of a file that the project's journal lists."""
@@ -165,15 +165,6 @@ class Judge:
             if verdicts:
                 yield min(verdicts, key=lambda verdict: verdict.state != FRESH)
                 return
-
-    @staticmethod
-    def _root_of(binary: Binary, near: list[str]) -> str:
-        """The folder, at or above those `near`, that has the most of the sources in its stamps."""
-        sources = filter(None, map(cmake_source, with_parents(near[0])))
-        likely = [find_root(each) for each in (*sources, *near)]
-        likely += [find_root(each, of_cmake=True) for each in near]
-        likely += [folder for start in near for folder in with_parents(start)]
-        return max(dict.fromkeys(likely), key=lambda root: stamps.sources_found(binary, root))
 
     def _stamped(self, binary: Binary, root: str) -> Verdict:
         now, link = self.snapshot(root), binary.link_stamp

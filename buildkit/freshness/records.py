@@ -12,6 +12,7 @@ from buildkit.base import documents
 from buildkit.observe import facts
 from buildkit.observe.facts import Reason, Snapshot
 from buildkit.project.settings import Options
+from buildkit.project.system_folders import DISTRIBUTION
 from buildkit.store import artifacts
 from buildkit.store.projects import record_id
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from buildkit.project.settings import Request
     from buildkit.store.projects import Project, Record
 
-_DISTRIBUTION = ("/usr/", "/lib", "/bin/", "/sbin/", "/etc/")
 _LOOKED_INTO = 12  # In older builds, a target is fresh only if the whole build is.
 
 
@@ -101,7 +101,7 @@ def _installed_reasons(now: Snapshot, record: Record, manifest: Document) -> lis
     edited = {
         name
         for name, digest in read
-        if not name.startswith(_DISTRIBUTION)
+        if not name.startswith(DISTRIBUTION)
         and (now.digests.file(now.layout.path(name)) or digest) != digest
     }
     if not edited:

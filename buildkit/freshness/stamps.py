@@ -8,6 +8,7 @@ compiled by hand, through the launcher.
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from buildkit.binary.contents import Binary
 from buildkit.binary.notes import Stamp
@@ -16,7 +17,7 @@ from buildkit.freshness.verdict import UNKNOWN
 from buildkit.observe.facts import Reason, Snapshot, without_generated
 from buildkit.project.foreign_files import modified
 from buildkit.project.layout import is_in_project, tidy
-from buildkit.project.root import with_parents
+from buildkit.project.root import cmake_source, find_root, with_parents
 
 _BUILD_FILES = (
     *("CMakeLists.txt", "GNUmakefile", "Makefile", "makefile", "build.ninja", "meson.build"),
@@ -32,6 +33,15 @@ def unknown(subject: str, text: str) -> Reason:
 def sources_found(binary: Binary, root: str) -> int:
     names = [stamp.source for stamp in binary.units if is_in_project(stamp.source)]
     return sum(os.path.exists(f"{root}/{name}") for name in names[:200])
+
+
+def likeliest_root(binary: Binary, near: Sequence[str]) -> str:
+    """The folder, at or above those `near`, that has the most of the sources in its stamps."""
+    sources = filter(None, map(cmake_source, with_parents(near[0])))
+    likely = [find_root(each) for each in (*sources, *near)]
+    likely += [find_root(each, of_cmake=True) for each in near]
+    likely += [folder for start in near for folder in with_parents(start)]
+    return max(dict.fromkeys(likely), key=lambda root: sources_found(binary, root))
 
 
 def unit_reasons(stamp: Stamp, now: Snapshot) -> list[Reason]:

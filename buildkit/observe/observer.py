@@ -25,11 +25,11 @@ from buildkit.observe.recorder import Recording
 from buildkit.project import environment as variables
 from buildkit.project.layout import Layout, is_generated, is_in_project, is_within, tidy
 from buildkit.project.suffixes import C_FAMILY, CMAKE
+from buildkit.project.system_folders import SYSTEM_FOLDERS
 
 COMPILER, SCRIPT, CONFIGURE = "compiler", "script", "configure"
 
 _NOT_FILES = re.compile(r"/(?:proc|sys|dev(?!/shm/))(?:/|$)")
-_SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/etc/", "/opt/", "/nix/", "/snap/", "/var/lib/")
 _PACKAGES = re.compile(r"(?:^|/)(?:site|dist)-packages(?:/|$)")
 _INTERPRETER = re.compile(r"busybox|printenv|[gm]?awk|g?make|node|(?:py|perl|ruby|tclsh).*")
 _SHELL_VARIABLE = re.compile(r"\$(?:\{#?|\(\( *)?([A-Za-z_]\w*)")
@@ -171,7 +171,7 @@ class _Reading:
         # Hundreds of headers share a few folders.
         self._tidy_folder = functools.cache(tidy)
         self.tools: set[str] = set()
-        self.system_folders: tuple[str, ...] = (*_SYSTEM, sys.base_prefix + "/")
+        self.system_folders: tuple[str, ...] = SYSTEM_FOLDERS
         # CMake derives search folders from PATH, so there the variable itself is the input.
         searched = [] if role == CONFIGURE else variables.search_path(recording.original)
         self.search_path = {folder.rstrip("/") for folder in searched}

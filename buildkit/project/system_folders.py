@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-SYSTEM_FOLDERS = (
-    *("/usr/", "/lib", "/bin/", "/sbin/", "/etc/", "/opt/", "/nix/", "/snap/", "/var/lib/"),
-    sys.base_prefix + "/",
-)
+DISTRIBUTION = ("/usr/", "/lib", "/bin/", "/sbin/", "/etc/", "/nix/", "/snap/", "/var/lib/")
+SYSTEM_FOLDERS = (*DISTRIBUTION, "/opt/", sys.base_prefix + "/")  # People do edit SDKs in /opt.
 
 
 def is_packaged(path: str) -> bool:

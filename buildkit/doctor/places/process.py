@@ -17,10 +17,11 @@ from buildkit.doctor.survey import Survey
 from buildkit.observe.facts import Reason
 from buildkit.project.layout import is_within
 from buildkit.project.root import find_root
+from buildkit.project.system_folders import DISTRIBUTION
 from buildkit.tools import cargo
 
 _INSTALLED = re.compile(r"/(?:lib|bin)/(?:lib)?python\d|-packages/|/node_modules/")
-_SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/memfd:", "/dev/", "/SYSV")
+_SYSTEM = (*DISTRIBUTION, "/opt/", "/memfd:", "/dev/", "/SYSV")
 
 
 def loader_variables(pid: int) -> dict[str, str]:

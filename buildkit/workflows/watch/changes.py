@@ -11,6 +11,7 @@ from buildkit.observe.facts import CHANGING, Facts, Reason, Snapshot, named
 from buildkit.project.layout import Layout, is_within
 from buildkit.project.own_files import own_files
 from buildkit.project.suffixes import NATIVE
+from buildkit.project.system_folders import DISTRIBUTION
 from buildkit.store.journal import Journal
 from buildkit.store.projects import Project, Record
 
@@ -18,7 +19,7 @@ _NEVER_INPUTS = re.compile(
     r"/(?:\.git|\.buildkit|__pycache__)(?:/|$)|/(?:4913|\.#[^/]*|#[^/]*#)$|(?:~|\.sw[a-px])$"
 )
 _SETTINGS = ("file:buildkit.toml", "file:pyproject.toml")
-_DISTRIBUTION = ("/usr/", "/nix/", "/snap/", "<")
+_DISTRIBUTION = (*DISTRIBUTION, "<")
 
 
 class Changes:
