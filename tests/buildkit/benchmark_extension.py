@@ -85,10 +85,12 @@ class Copy:
             path for path in self.root.parent.rglob("scale*.so") if "build" not in path.parts
         ]
         state = "fresh" if through_buildkit else "plain"
-        mark = self.call(*PYTHON, "-c", CHECK, modules[0], str(factor), self.options.device, state)
-        print(
-            f"{self.name}, {step}: checked on {self.options.device} {mark[:12].strip()}", flush=True
-        )
+        device = self.options.device
+        try:
+            mark = self.call(*PYTHON, "-c", CHECK, modules[0], str(factor), device, state)
+            print(f"{self.name}, {step}: checked on {device} {mark[:12].strip()}", flush=True)
+        except subprocess.CalledProcessError:
+            self.options.failures.append(f"{self.name}, {step}")
         return seconds
 
     def edit(self, old, new):
@@ -159,7 +161,7 @@ def main():
     parser.add_argument("--project", default=REPOSITORY / "docs/examples/torch")
     parser.add_argument("--device", default="cuda", help="with cpu, no kernel is run")
     options = parser.parse_args()
-    options.latest = time.time() + 600
+    options.latest, options.failures = time.time() + 600, []
     subprocess.run([*PYTHON, "-c", "import torch.utils.cpp_extension"], check=True)  # Warms it.
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(16) as pool:
         top, plain, ours = Path(folder), {}, {}
@@ -179,6 +181,7 @@ def main():
             )
         for each in others:
             each.result()
+    sys.exit(f"wrong after: {options.failures}" if options.failures else 0)
 
 
 if __name__ == "__main__":
