@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 from buildkit.drivers.outcome import Outcome
-from buildkit.freshness.records import known_build
+from buildkit.freshness.records import known_build, likely_change
 from buildkit.project import option_values, settings
 from buildkit.project.root import find_root
 from buildkit.store.projects import Project, Record
@@ -65,6 +65,10 @@ def answer(arguments: list[str]) -> bool:
     project = Project(find_root(of_cmake=True))
     request = project.request(options)
     record = known_build(project, request)
+    if not record and (likely_change(project, request) or "").endswith("CMakeLists.txt"):
+        from buildkit.drivers.cmake.same_commands import record_again
+
+        record = record_again(project, request)
     if (
         not record
         or record.document["warnings"]

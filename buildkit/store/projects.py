@@ -1,7 +1,8 @@
 """What the store knows about one checkout: its build records, and which build was the last.
 
     record = {version, time, commit, request, targets, toolchain, remark, artifacts, warnings,
-              sources: facts, system: facts, steps: blob, tables: [the blobs that those need]}
+              sources: facts, system: facts, steps: blob, tables: [the blobs that those need],
+              listings: {each CMakeLists.txt that was only run: a digest of its commands}}
     steps  = {steps: [{kind, source, output, command, sources: facts, system: blob,
                        outputs: {name: digest}, entry: its file under units/}]}
              or {parts: [blobs, each such a document for a run of the steps, deflated]}
@@ -72,6 +73,25 @@ def get_steps(store: Store, blob: str) -> list[Document] | None:
             steps += documents.decode(zlib.decompress(part))["steps"]
         store.last_steps = blob, steps
     return store.last_steps[1]
+
+
+def amend_first_step(record: Record, sources: Facts) -> Document | None:
+    """The `steps` and `tables` of a record whose first step has these facts. None if it is lost."""
+    import zlib
+
+    store, old = record.store, record.document["steps"]
+    if (stored := store.get(old)) is None:
+        return None
+    parts = documents.decode(stored).get("parts", [])
+    if (first := store.get(parts[0]) if parts else stored) is None:
+        return None
+    table = documents.decode(zlib.decompress(first) if parts else first)
+    table["steps"][0]["sources"].update(sources)
+    text, tables = documents.encode(table), set(record.document["tables"]) - {old, *parts[:1]}
+    if parts:
+        tables.add(part := store.put(zlib.compress(text, 1)))
+        text = documents.encode({"parts": [part, *parts[1:]]})
+    return {"steps": (blob := store.put(text)), "tables": sorted({*tables, blob})}
 
 
 class Record:

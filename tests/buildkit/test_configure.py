@@ -184,6 +184,28 @@ def test_a_comment_needs_no_configure_unless_it_could_matter(project):
     assert project.output() == "7" and after_a_comment() == ("8\n", True)
 
 
+@pytest.mark.parametrize("commands", [0, pytest.param(70, marks=pytest.mark.slow)])
+def test_after_a_comment_the_record_is_whole_and_other_readers_still_run(hello, commands):
+    many = "".join(f"add_custom_target(t{n} ALL COMMAND true)\n" for n in range(commands))
+    hello.edit("CMakeLists.txt", "add_exec", many + "add_library(other other.c)\nadd_exec")
+    first = hello.build()
+    hello.edit("CMakeLists.txt", "add_exec", "# One.\nadd_exec")
+    second = hello.build()
+    assert second["build"] != first["build"] and not second["tree_is_behind"]
+    assert "+# One." in hello.buildkit("diff", first["build"], second["build"]).stdout
+    hello.buildkit("gc", "--max-size", "0")
+    hello.edit("b/value.h", "1", "2")
+    hello.buildkit("path", "other")
+    assert "CMake runs again" not in hello.build()["stderr"]
+
+    copy = "add_custom_target(copy ALL COMMAND cp ${CMAKE_SOURCE_DIR}/CMakeLists.txt copied)\n"
+    hello.edit("CMakeLists.txt", "# One.", copy + "# One.")
+    hello.build()
+    hello.edit("CMakeLists.txt", "One.", "Two.")
+    hello.build()
+    assert "Two." in (hello.root / ".buildkit/release/copied").read_text()
+
+
 def test_texts_with_one_digest_of_commands_run_alike(tmp_path):
     chance, said = random.Random(1), {}
     pieces = ["a", " ", "\n", "#", "# b\n", '"', "\\", "[[", "]]", "[=[", "]=]", "$(c)", "(", ")"]

@@ -93,6 +93,11 @@ class Publisher:
             "remark": "; ".join(filter(None, [self._remark(archs), self.configuration["remark"]])),
             "artifacts": manifests,
             "warnings": self.warnings,
+            "listings": {
+                name: commands
+                for name, commands in self.configuration["listings"].items()
+                if not any(f"file:{name}" in step["sources"] for step in self.steps[1:])
+            },
             "sources": sources,
             "system": {**self.inputs.system, **{fact: now.value(fact) for fact in copies}},
             **self._steps(),
