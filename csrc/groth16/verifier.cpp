@@ -24,7 +24,7 @@ AffineOf<G> proof_point(const char* name, const ApiPoint<typename G::Field>& giv
 template <class C>
 class PairingProduct : public Verification {
  public:
-  PairingProduct(const Fp12<C>& product, const AffineOf<G2<C>>& delta)
+  PairingProduct(const Fp12<C>& product, const MillerLines<C>& delta)
       : product_(product), delta_(delta) {}
 
   void take_a_b(const g16_g1& a, const g16_g2& b) override {
@@ -33,7 +33,7 @@ class PairingProduct : public Verification {
   }
 
   void conclude(const g16_g1& c) override {
-    product_ = product_ * miller_loop<C>(proof_point<G1<C>>("C", c), delta_);
+    product_ = product_ * delta_.at(proof_point<G1<C>>("C", c));
     if (!(final_exponentiation(product_) == Fp12<C>::one())) {
       throw invalid_proof("the proof fails the pairing check");
     }
@@ -41,7 +41,7 @@ class PairingProduct : public Verification {
 
  private:
   Fp12<C> product_;
-  AffineOf<G2<C>> delta_;
+  const MillerLines<C>& delta_;
 };
 
 template <class C>
@@ -51,8 +51,8 @@ class KeyOnCurve : public VerifyingKey {
       : VerifyingKey(given), name_(name), ic_(given.ic_count) {
     const auto alpha = finite_point<G1<C>>("alpha", given.alpha);
     alpha_beta_ = miller_loop<C>(alpha, finite_point<G2<C>>("beta", given.beta));
-    gamma_ = finite_point<G2<C>>("gamma", given.gamma);
-    delta_ = finite_point<G2<C>>("delta", given.delta);
+    gamma_ = MillerLines<C>(finite_point<G2<C>>("gamma", given.gamma));
+    delta_ = MillerLines<C>(finite_point<G2<C>>("delta", given.delta));
     parallel_ranges(ic_.size(), 16, [&](size_t begin, size_t end) {
       for (size_t i = begin; i < end; ++i)
         ic_[i] = key_point<G1<C>>(text("IC[", i, "]"), given.ic[i]);
@@ -76,7 +76,7 @@ class KeyOnCurve : public VerifyingKey {
       }
     }
     const auto sum = to_affine(input_sum_->sum(inputs.data()));
-    return std::make_unique<PairingProduct<C>>(alpha_beta_ * miller_loop<C>(sum, gamma_), delta_);
+    return std::make_unique<PairingProduct<C>>(alpha_beta_ * gamma_.at(sum), delta_);
   }
 
   void alpha_beta(uint8_t coefficients[12][48]) const override {
@@ -113,7 +113,7 @@ class KeyOnCurve : public VerifyingKey {
   HostArray<AffineOf<G1<C>>> ic_;
   std::unique_ptr<CpuMsm<G1<C>>> input_sum_;
   Fp12<C> alpha_beta_;  // Before the final exponentiation.
-  AffineOf<G2<C>> gamma_, delta_;
+  MillerLines<C> gamma_, delta_;
 };
 
 template <class T>

@@ -13,7 +13,7 @@
 namespace g16 {
 
 // One proof's check, a factor at a time, so that a prover can do most of it while the GPU works.
-// Each step throws G16_REJECTED for a value outside its field or group.
+// Each step throws G16_REJECTED for a value outside its field or group. The key must outlive it.
 class Verification {
  public:
   virtual ~Verification() = default;

@@ -5,27 +5,65 @@
 #pragma once
 
 #include <type_traits>
+#include <vector>
 
 #include "pairing/tower.hpp"
 
 namespace g16 {
 
-// Walks T through multiples of Q in homogeneous coordinates, multiplying each line, evaluated at
-// P, into `value`. Lines are scaled freely within Fp4, which the final exponentiation erases.
+// The lines that a Miller loop meets as it walks T through multiples of Q, in homogeneous
+// coordinates. They depend on Q alone, so a key's own points need the walk only once. Lines are
+// scaled freely within Fp4, which the final exponentiation erases.
 template <class C>
-class MillerWalk {
+class MillerLines {
   using Fq2 = typename C::Fq2;
+  static constexpr bool kBn = std::is_same_v<C, Bn254>;
 
  public:
-  MillerWalk(const AffineOf<G1<C>>& p, const AffineOf<G2<C>>& q) : p_(p), x_(q.x), y_(q.y) {}
+  MillerLines() = default;
+
+  // Q must be in its subgroup.
+  explicit MillerLines(const AffineOf<G2<C>>& q) : x_(q.x), y_(q.y) {
+    if (is_infinity(q)) return;
+    constexpr Uint<2> x{{C::kSeed}};
+    constexpr Uint<2> length = kBn ? x + x + x + x + x + x + Uint<2>{{2}} : x;
+
+    // Bit i of 3n less bit i of n is digit i - 1 of n's non-adjacent form.
+    constexpr Uint<2> tripled = length + length + length;
+    for (int i = tripled.bit_length() - 2; i > 0; --i) {
+      double_point();
+      if (tripled.bit(i) != length.bit(i)) add_point(tripled.bit(i) ? q : -q);
+    }
+    if constexpr (kBn) {
+      add_point(psi<C>(q));
+      add_point(-psi<C>(psi<C>(q)));
+    }
+  }
+
+  // The Miller loop. P must be in its subgroup.
+  Fp12<C> at(const AffineOf<G1<C>>& p) const {
+    Fp12<C> value = Fp12<C>::one();
+    if (is_infinity(p)) return value;
+    for (const Line& line : lines_) {
+      if (line.is_tangent) value = value.squared();
+      value = times_line(value, line.on_y * p.y, line.on_x * p.x, line.constant);
+    }
+    return kBn ? value : value.conjugate();  // BLS12-381's x is negative.
+  }
+
+ private:
+  // On the twist: on_y * y + on_x * x + constant.
+  struct Line {
+    Fq2 on_y, on_x, constant;
+    bool is_tangent;
+  };
 
   // The slope is 3X^2 / 2YZ.
   void double_point() {
     const auto tripled = [](const Fq2& a) { return a.doubled() + a; };
     const Fq2 yy = y_.squared(), two_yz = (y_ * z_).doubled();
     const Fq2 e = tripled(G2<C>::b() * z_.squared()), f = tripled(e);
-    value = value.squared();
-    multiply_line(two_yz, -tripled(x_.squared()), yy - e);
+    lines_.push_back({two_yz, -tripled(x_.squared()), yy - e, true});
     x_ = (x_ * y_).doubled() * (yy - f);
     y_ = (yy + f).squared() - tripled(e.doubled().squared());
     z_ = (yy * two_yz).doubled().doubled();
@@ -34,7 +72,7 @@ class MillerWalk {
   // The slope is rise / run.
   void add_point(const AffineOf<G2<C>>& q) {
     const Fq2 rise = y_ - q.y * z_, run = x_ - q.x * z_;
-    multiply_line(run, -rise, rise * q.x - run * q.y);
+    lines_.push_back({run, -rise, rise * q.x - run * q.y, false});
     const Fq2 run2 = run.squared(), run3 = run * run2, g = x_ * run2;
     const Fq2 h = run3 + z_ * rise.squared() - g.doubled();
     x_ = run * h;
@@ -42,60 +80,49 @@ class MillerWalk {
     z_ = z_ * run3;
   }
 
-  Fp12<C> value = Fp12<C>::one();
-
- private:
-  // The line on the twist is on_y * y + on_x * x + constant.
-  void multiply_line(const Fq2& on_y, const Fq2& on_x, const Fq2& constant) {
-    const Fq2 y = on_y * p_.y, x = on_x * p_.x;
+  static Fp12<C> times_line(const Fp12<C>& value, const Fq2& y, const Fq2& x, const Fq2& constant) {
     const Fp6<C> both = value.c0 + value.c1;
     if constexpr (C::kTwistDivides) {  // y + x w + constant w^3
-      value = Fp12<C>::from_products(value.c0 * y, value.c1.times_linear(x, constant),
-                                     both.times_linear(x + y, constant));
+      return Fp12<C>::from_products(value.c0 * y, value.c1.times_linear(x, constant),
+                                    both.times_linear(x + y, constant));
     } else {  // constant + x w^2 + y w^3
-      value = Fp12<C>::from_products(value.c0.times_linear(constant, x), (value.c1 * y).times_v(),
-                                     both.times_linear(constant, x + y));
+      return Fp12<C>::from_products(value.c0.times_linear(constant, x), (value.c1 * y).times_v(),
+                                    both.times_linear(constant, x + y));
     }
   }
 
-  AffineOf<G1<C>> p_;
+  std::vector<Line> lines_;
   Fq2 x_, y_, z_ = Fq2::one();
 };
 
-// Both points must be in their subgroups.
 template <class C>
 Fp12<C> miller_loop(const AffineOf<G1<C>>& p, const AffineOf<G2<C>>& q) {
-  if (is_infinity(p) || is_infinity(q)) return Fp12<C>::one();
-  constexpr bool kBn = std::is_same_v<C, Bn254>;
-  constexpr Uint<2> x{{C::kSeed}};
-  constexpr Uint<2> length = kBn ? x + x + x + x + x + x + Uint<2>{{2}} : x;
-
-  // Bit i of 3n less bit i of n is digit i - 1 of n's non-adjacent form.
-  constexpr Uint<2> tripled = length + length + length;
-  MillerWalk<C> walk(p, q);
-  for (int i = tripled.bit_length() - 2; i > 0; --i) {
-    walk.double_point();
-    if (tripled.bit(i) != length.bit(i)) walk.add_point(tripled.bit(i) ? q : -q);
-  }
-  if constexpr (kBn) {
-    walk.add_point(psi<C>(q));
-    walk.add_point(-psi<C>(psi<C>(q)));
-    return walk.value;
-  } else {
-    return walk.value.conjugate();  // x is negative.
-  }
+  return MillerLines<C>(q).at(p);
 }
 
-// f^x, in the cyclotomic subgroup.
+// f^x, in the cyclotomic subgroup, where an inverse is free. BN254's x has many bits set, so it is
+// cut into signed odd digits up to 7.
 template <class C>
 Fp12<C> power_of_seed(const Fp12<C>& f) {
-  constexpr Uint<1> exponent{{C::kSeed}};
-  Fp12<C> result = f;
-  for (int i = exponent.bit_length() - 2; i >= 0; --i) {
-    result = result.cyclotomic_squared();
-    if (exponent.bit(i)) result = result * f;
+  constexpr bool kBn = std::is_same_v<C, Bn254>;
+  constexpr int kRadix = kBn ? 16 : 4;
+  std::vector<int> digits;
+  for (uint64_t rest = C::kSeed; rest != 0; rest = (rest - digits.back()) / 2) {
+    const int low = rest % kRadix;
+    digits.push_back(low % 2 == 0 ? 0 : low < kRadix / 2 ? low : low - kRadix);
   }
-  return std::is_same_v<C, Bn254> ? result : result.conjugate();
+
+  Fp12<C> odd_powers[kRadix / 4] = {f};
+  const Fp12<C> square = f.cyclotomic_squared();
+  for (int i = 1; i < kRadix / 4; ++i) odd_powers[i] = odd_powers[i - 1] * square;
+
+  Fp12<C> result = odd_powers[digits.back() / 2];
+  for (size_t i = digits.size() - 1; i-- > 0;) {
+    result = result.cyclotomic_squared();
+    if (digits[i] > 0) result = result * odd_powers[digits[i] / 2];
+    if (digits[i] < 0) result = result * odd_powers[-digits[i] / 2].conjugate();
+  }
+  return kBn ? result : result.conjugate();
 }
 
 template <class C>
