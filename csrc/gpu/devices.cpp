@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "field/limbs_host.hpp"
@@ -110,9 +111,9 @@ bool is_driver_loaded() {
   return driver != nullptr;
 }
 
-// What allocate_host has handed out: each block's size, or 0 if it is pinned.
+// What allocate_host has handed out. Never destroyed: the runtime may be gone by then.
 std::mutex blocks_mutex;
-std::map<void*, size_t> blocks;
+auto& blocks = *new std::map<void*, std::shared_ptr<void>>;
 
 }  // namespace
 
@@ -174,19 +175,15 @@ JsonObject describe_machine() {
 
 void* allocate_host(size_t bytes) {
   bytes = std::max<size_t>(bytes, 1);
-  void* memory = nullptr;
+  void* const memory =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  std::shared_ptr<void> owner(memory, [bytes](void* mapped) { munmap(mapped, bytes); });
 #if GROTH16_CUDA
-  if (device_count() > 0) {
-    memory = gpu::allocate_pinned(bytes);
-    bytes = 0;
-  }
+  if (device_count() > 0) owner = gpu::pin(std::move(owner), bytes);
 #endif
-  if (memory == nullptr) {
-    memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
-  }
   const std::lock_guard lock(blocks_mutex);
-  blocks[memory] = bytes;
+  blocks[memory] = std::move(owner);
   return memory;
 }
 
@@ -194,11 +191,6 @@ void free_host(void* memory) {
   std::unique_lock lock(blocks_mutex);
   const auto block = blocks.extract(memory);
   lock.unlock();
-  if (block.empty()) return;
-  if (block.mapped() != 0) munmap(memory, block.mapped());
-#if GROTH16_CUDA
-  if (block.mapped() == 0) cudaFreeHost(memory);
-#endif
 }
 
 #if !GROTH16_CUDA  // Else in runtime.cpp.

@@ -1,5 +1,7 @@
 #include "gpu/runtime.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -7,6 +9,7 @@
 #include <optional>
 
 #include "gpu/devices.hpp"
+#include "support/parallel.hpp"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)  // NVIDIA's wheels keep it in a package of its own.
 #include <nvtx3/nvToolsExt.h>
@@ -175,14 +178,30 @@ std::shared_ptr<void> allocate_device(size_t bytes) {
           }};
 }
 
-void* allocate_pinned(size_t bytes) {
-  void* memory = nullptr;
-  const cudaError_t status = cudaHostAlloc(&memory, bytes, cudaHostAllocPortable);
+static void count_pinning(cudaError_t status) {
   if (!succeeded(status) && status == cudaErrorMemoryAllocation) throw std::bad_alloc();
   check(status);
   const std::lock_guard lock(usage_mutex);
   ++usage.allocations;
+}
+
+void* allocate_pinned(size_t bytes) {
+  void* memory = nullptr;
+  count_pinning(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable));
   return memory;
+}
+
+// Most of cudaHostAlloc's time goes on faulting small pages, on one thread.
+std::shared_ptr<void> pin(std::shared_ptr<void> mapping, size_t bytes) {
+  constexpr size_t kPage = 4096, kWorthAThread = 32 << 20;
+  auto* const memory = static_cast<uint8_t*>(mapping.get());
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  madvise(memory, bytes, MADV_DONTFORK);  // A fork would copy every pinned page.
+  parallel_ranges(bytes, kWorthAThread, [&](size_t begin, size_t end) {
+    for (size_t at = begin; at < end; at += kPage) memory[at] = 0;
+  });
+  count_pinning(cudaHostRegister(memory, bytes, cudaHostRegisterPortable));
+  return {memory, [mapping](void* pinned) { succeeded(cudaHostUnregister(pinned)); }};
 }
 
 void count_upload(size_t bytes) {

@@ -40,6 +40,10 @@ class DeviceScope {
 
 std::shared_ptr<void> allocate_device(size_t bytes);
 void* allocate_pinned(size_t bytes);
+
+// Pins fresh pages of an anonymous mapping, until the last copy of the result is dropped.
+std::shared_ptr<void> pin(std::shared_ptr<void> mapping, size_t bytes);
+
 void count_upload(size_t bytes);
 
 // Uninitialised. Copies share the memory.
