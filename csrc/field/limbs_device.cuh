@@ -35,30 +35,43 @@ __device__ __forceinline__ void reduce_once(Limb* result, const Limb* value) {
   for (int i = 0; i < N; ++i) result[i] = borrowed ? value[i] : less[i];
 }
 
+// Both wrap around at N limbs.
+template <int N>
+__device__ __forceinline__ void add_unreduced(Limb* result, const Limb* a, const Limb* b) {
+  result[0] = ptx::add_cc(a[0], b[0]);
+  G16_UNROLL
+  for (int i = 1; i < N; ++i) result[i] = ptx::addc_cc(a[i], b[i]);
+}
+
+template <int N>
+__device__ __forceinline__ void subtract_unreduced(Limb* result, const Limb* a, const Limb* b) {
+  result[0] = ptx::sub_cc(a[0], b[0]);
+  G16_UNROLL
+  for (int i = 1; i < N; ++i) result[i] = ptx::subc_cc(a[i], b[i]);
+}
+
+// From above -p, in two's complement, to zero or above.
+template <class M>
+__device__ __forceinline__ void raise_once(Limb* value) {
+  constexpr int N = 2 * M::kWords;
+  if (int32_t(value[N - 1]) < 0) {  // Compiles to a predicate.
+    value[0] = ptx::add_cc(value[0], modulus_limb<M>(0));
+    G16_UNROLL
+    for (int i = 1; i < N; ++i) value[i] = ptx::addc_cc(value[i], modulus_limb<M>(i));
+  }
+}
+
 template <class M>
 __device__ __forceinline__ void add(Limb* result, const Limb* a, const Limb* b) {
-  constexpr int N = 2 * M::kWords;
-  Limb sum[N];
-  sum[0] = ptx::add_cc(a[0], b[0]);
-  G16_UNROLL
-  for (int i = 1; i < N; ++i) sum[i] = ptx::addc_cc(a[i], b[i]);
+  Limb sum[2 * M::kWords];
+  add_unreduced<2 * M::kWords>(sum, a, b);
   reduce_once<M>(result, sum);
 }
 
 template <class M>
 __device__ __forceinline__ void subtract(Limb* result, const Limb* a, const Limb* b) {
-  constexpr int N = 2 * M::kWords;
-  Limb difference[N];
-  difference[0] = ptx::sub_cc(a[0], b[0]);
-  G16_UNROLL
-  for (int i = 1; i < N; ++i) difference[i] = ptx::subc_cc(a[i], b[i]);
-  if (int32_t(difference[N - 1]) < 0) {  // Compiles to a predicate.
-    difference[0] = ptx::add_cc(difference[0], modulus_limb<M>(0));
-    G16_UNROLL
-    for (int i = 1; i < N; ++i) difference[i] = ptx::addc_cc(difference[i], modulus_limb<M>(i));
-  }
-  G16_UNROLL
-  for (int i = 0; i < N; ++i) result[i] = difference[i];
+  subtract_unreduced<2 * M::kWords>(result, a, b);
+  raise_once<M>(result);
 }
 
 // p - a, in place. Zero gives p, which only a product may take.

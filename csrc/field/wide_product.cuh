@@ -41,17 +41,32 @@ struct WideProduct {
     }
   }
 
-  // Row i takes limb i times itself and times twice the limbs above it.
-  __device__ __forceinline__ void add_square(const uint32_t* a) {
-    uint32_t factors[N];
+  // a[0]^2 + ... + a[K-1]^2. Row i takes limb i times itself and times twice the limbs above it.
+  template <int K>
+  __device__ __forceinline__ void add_squares(const uint32_t* const* a) {
+    uint32_t factors[K][N];
     G16_UNROLL
-    for (int i = 2; i < N; ++i) factors[i] = __funnelshift_l(a[i - 1], a[i], 1);
+    for (int k = 0; k < K; ++k) {
+      G16_UNROLL
+      for (int i = 2; i < N; ++i) factors[k][i] = __funnelshift_l(a[k][i - 1], a[k][i], 1);
+    }
     G16_UNROLL
     for (int row = 0; row < N; ++row) {
-      factors[row] = a[row];
-      if (row + 1 < N) factors[row + 1] = a[row + 1] << 1;
-      add_row(factors, a[row], row, row, row > 0);
+      G16_UNROLL
+      for (int k = 0; k < K; ++k) {
+        factors[k][row] = a[k][row];
+        if (row + 1 < N) factors[k][row + 1] = a[k][row + 1] << 1;
+        add_row(factors[k], a[k][row], row, row, row + k > 0);
+      }
     }
+  }
+
+  // As one number of 2N limbs.
+  __device__ __forceinline__ void join(uint32_t* sum) const {
+    sum[0] = even[0];
+    sum[1] = ptx::add_cc(even[1], odd[1]);
+    G16_UNROLL
+    for (int i = 2; i < 2 * N; ++i) sum[i] = ptx::addc_cc(even[i], odd[i]);
   }
 };
 

@@ -17,16 +17,23 @@ struct Grid {
   }
 };
 
+// By default a block has 48 KiB of shared memory, of which ours take up to half statically. The
+// limit is set once and for all, since other threads launch the kernel too.
+template <class Kernel>
+void allow_shared_memory(Kernel kernel, size_t dynamic_bytes) {
+  if (dynamic_bytes <= 24 << 10) return;
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  const int limit = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - attributes.sharedSizeBytes;
+  if (attributes.maxDynamicSharedSizeBytes != limit)
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit));
+}
+
 // An empty grid does nothing.
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream, Arguments... arguments) {
   if (grid.blocks == 0) return;
-  if (grid.shared_bytes > 32 << 10) {
-    // Always the same limit, since other threads launch this kernel too. A KiB is left for its
-    // static shared memory.
-    const int limit = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - 1024;
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit));
-  }
+  allow_shared_memory(kernel, grid.shared_bytes);
   cudaLaunchConfig_t config{};
   config.gridDim.x = unsigned(grid.blocks);
   config.blockDim.x = grid.threads;
@@ -38,9 +45,10 @@ void launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream, Argum
 
 // The blocks of this kernel that the whole device runs at once.
 template <class Kernel>
-size_t resident_blocks(Kernel kernel, unsigned threads) {
+size_t resident_blocks(Kernel kernel, unsigned threads, size_t shared_bytes = 0) {
+  allow_shared_memory(kernel, shared_bytes);
   int blocks = 0;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, 0));
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, shared_bytes));
   return size_t(blocks) * attribute(cudaDevAttrMultiProcessorCount);
 }
 

@@ -16,10 +16,12 @@ class DeviceMatrices {
       : row_starts_(copy(matrices.row_starts, stream)),
         terms_(copy(matrices.terms, stream)),
         coefficients_(copy(matrices.coefficients, stream)),
+        products_with_one_(copy(matrices.products_with_one, stream)),
         view_(matrices.view()) {
     view_.row_starts = row_starts_.data();
     view_.terms = terms_.data();
     view_.coefficients = coefficients_.data();
+    if (view_.products_with_one != nullptr) view_.products_with_one = products_with_one_.data();
   }
 
   const MatricesView& view() const { return view_; }
@@ -32,7 +34,7 @@ class DeviceMatrices {
 
   gpu::DeviceArray<uint32_t> row_starts_;
   gpu::DeviceArray<MatrixTerm> terms_;
-  gpu::DeviceArray<Scalar> coefficients_;
+  gpu::DeviceArray<Scalar> coefficients_, products_with_one_;
   MatricesView view_;
 };
 
@@ -115,15 +117,13 @@ class CudaQuotient {
     stream_.follow(uploads_);
     timer.measure("ntt", stream_, [&] {
       pad(b_);
-      Kernels::multiply(a_.data(), b_.data(), size_, stream_);  // Now c.
+      tables_.ntt.interpolate(a_.data(), a_.data(), stream_, b_.data());  // Now c.
       to_coset(b_, b_);
       if (tables_.on_coset) {
-        to_coset(a_, a_);
+        tables_.ntt.evaluate(a_.data(), &tables_.onto_coset.view(), stream_);
         return Kernels::finish_on_coset(result_.data(), b_.data(), a_.data(), size_, stream_);
       }
-      Kernels::multiply(b_.data(), result_.data(), size_, stream_);
-      tables_.ntt.interpolate(b_.data(), b_.data(), stream_);
-      tables_.ntt.interpolate(a_.data(), a_.data(), stream_);
+      tables_.ntt.interpolate(b_.data(), b_.data(), stream_, result_.data());
       Kernels::finish_coefficients(b_.data(), a_.data(), tables_.off_coset.view(), tables_.factor,
                                    tables_.domain.log_size, result_.data(), stream_);
     });

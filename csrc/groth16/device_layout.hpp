@@ -41,9 +41,10 @@ struct DeviceLayout {
   size_t bytes;
 
   MsmCapacity lane() const { return for_wires.joined(for_quotient); }
+  // A sum over B in G1 may take the entries of one use with the buckets of the other.
   size_t scratch_bytes(size_t g1_bytes) const {
     return std::max(lane_scratch_bytes(for_wires, 2 * g1_bytes),
-                    lane_scratch_bytes(for_quotient, g1_bytes));
+                    lane_scratch_bytes(lane(), g1_bytes));
   }
 };
 

@@ -59,6 +59,7 @@ Matrices::Matrices(const KeyData& key)
     }
   });
   join(pools);
+  multiply_by_one();
 
   std::atomic<bool> in_order{true};
   parallel_for(count, [&](size_t i) {
@@ -102,6 +103,7 @@ Matrices::Matrices(const Circuit& circuit) : Circuit(circuit), row_starts(constr
   });
   join(pools);
   scale_coefficients();
+  multiply_by_one();
 }
 
 void Matrices::count_to_starts() {
@@ -132,6 +134,16 @@ void Matrices::scale_coefficients() {
   });
 }
 
+void Matrices::multiply_by_one() {
+  if (coefficients.size() * sizeof(Scalar) > terms.size() * sizeof(MatrixTerm)) return;
+  products_with_one = HostArray<Scalar>(coefficients.size());
+  with_curve(curve, [&](auto c) {
+    parallel_for(coefficients.size(), [&](size_t i) {
+      products_with_one[i] = decltype(c)::Fr::from_raw(coefficients[i]).plain();
+    });
+  });
+}
+
 void Matrices::visit_block(size_t block, const Visitor& visit) const {
   with_curve(curve, [&](auto c) {
     using Fr = typename decltype(c)::Fr;
@@ -153,13 +165,13 @@ void Matrices::visit_block(size_t block, const Visitor& visit) const {
 }
 
 MatricesView Matrices::view() const {
-  return {row_starts.data(), terms.data(), coefficients.data(), repetition, uint32_t(constraints),
-          uint32_t(inputs),  has_c_};
+  return {row_starts.data(), terms.data(),          coefficients.data(), products_with_one.data(),
+          repetition,        uint32_t(constraints), uint32_t(inputs),    has_c_};
 }
 
 size_t Matrices::bytes() const {
   return row_starts.size() * sizeof(uint32_t) + terms.size() * sizeof(MatrixTerm) +
-         coefficients.size() * sizeof(Scalar);
+         (coefficients.size() + products_with_one.size()) * sizeof(Scalar);
 }
 
 }  // namespace g16

@@ -24,7 +24,7 @@ class Matrices : public Circuit {
   // As MatricesView describes them.
   HostArray<uint32_t> row_starts;
   HostArray<MatrixTerm> terms;
-  HostArray<Scalar> coefficients;
+  HostArray<Scalar> coefficients, products_with_one;
 
  private:
   class Pool;
@@ -32,6 +32,7 @@ class Matrices : public Circuit {
   void count_to_starts();
   void join(const std::vector<Pool>& pools);
   void scale_coefficients();
+  void multiply_by_one();
 
   bool has_c_ = true;
 };

@@ -21,6 +21,7 @@ struct MatricesView {
   const uint32_t* row_starts;
   const MatrixTerm* terms;
   const Scalar* coefficients;  // Times R^2, so a product with a plain wire is in Montgomery form.
+  const Scalar* products_with_one;  // Null if they would take more room than the terms.
   Repetition repetition;
   uint32_t constraints;
   uint32_t closing_rows;  // After the constraints: row i of them is input i alone, in A.
@@ -47,11 +48,15 @@ struct RowSums {
   G16_HD void add_terms(const MatricesView& matrices, RowSpan span, uint32_t step,
                         const Fr* plain_wires) {
     const Fr* const coefficients = reinterpret_cast<const Fr*>(matrices.coefficients);
+    const Fr* const products_with_one = reinterpret_cast<const Fr*>(matrices.products_with_one);
     G16_NO_UNROLL
     for (uint64_t i = span.begin; i < span.end; i += step) {
       const MatrixTerm term = matrices.terms[i];
       const Fr wire = plain_wires[matrices.repetition.moved(term.wire, span.copy)];
-      const Fr product = coefficients[term.coefficient()] * wire;
+      if (wire.is_zero()) continue;
+      const Fr product = products_with_one != nullptr && wire == Fr::from_raw({{1}})
+                             ? products_with_one[term.coefficient()]
+                             : coefficients[term.coefficient()] * wire;
       if (term.matrix() == 0) {
         a = a + product;
       } else if (term.matrix() == 1) {

@@ -50,12 +50,6 @@ __global__ void sum_rows(const __grid_constant__ MatricesView matrices, size_t r
 }
 
 template <class Fr>
-__global__ void multiply_elements(Fr* values, const Fr* factors, size_t count) {
-  const size_t i = gpu::thread_index();
-  if (i < count) values[i] = values[i] * factors[i];
-}
-
-template <class Fr>
 __global__ void subtract_on_coset(Fr* a, const Fr* b, const Fr* c, size_t count) {
   const size_t i = gpu::thread_index();
   if (i < count) a[i] = (a[i] * b[i] - c[i]).over_r();
@@ -79,12 +73,6 @@ void QuotientKernels<Fr>::multiply_matrices(const MatricesView& matrices, size_t
                                             cudaStream_t stream) {
   gpu::launch(sum_rows<Fr>, gpu::Grid::covering(rows), stream, matrices, rows, wires, a, b,
               first_broken);
-}
-
-template <class Fr>
-void QuotientKernels<Fr>::multiply(Fr* values, const Fr* factors, size_t count,
-                                   cudaStream_t stream) {
-  gpu::launch(multiply_elements<Fr>, gpu::Grid::covering(count), stream, values, factors, count);
 }
 
 template <class Fr>

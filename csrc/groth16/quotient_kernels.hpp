@@ -14,9 +14,6 @@ struct QuotientKernels {
   static void multiply_matrices(const MatricesView& matrices, size_t rows, const Fr* wires, Fr* a,
                                 Fr* b, uint32_t* first_broken, cudaStream_t stream);
 
-  // values *= factors.
-  static void multiply(Fr* values, const Fr* factors, size_t count, cudaStream_t stream);
-
   // a = a * b - c, made plain.
   static void finish_on_coset(Fr* a, const Fr* b, const Fr* c, size_t count, cudaStream_t stream);
 

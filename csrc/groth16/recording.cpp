@@ -83,6 +83,7 @@ Matrices::Matrices(const g16_recording& recording) {
   count_to_starts();
 
   terms = HostArray<MatrixTerm>(row_starts[header.rows + block.rows]);
+  multiply_by_one();
   for (const Part& part : parts) {
     parallel_for(part.given.rows, [&](size_t row) {
       MatrixTerm* next = &terms[row_starts[part.first_row + row]];

@@ -12,6 +12,7 @@
 
 namespace g16 {
 
+// Places count the points that halving left, or else the entries without their padding.
 template <class F>
 struct Slices {
   SortedDigits digits;
@@ -22,11 +23,21 @@ struct Slices {
   uint32_t* spill_buckets;  // kNone for a slice with no spill.
 
   __device__ uint32_t start_of(uint32_t bucket) const {
+    return __ldg(&(halvings ? digits.offsets : digits.bare_offsets)[bucket]) >> halvings;
+  }
+
+  // Where a bucket's entries lie, and where the next one's do if it ends at `index`.
+  __device__ uint32_t first_index(uint32_t bucket) const {
     return __ldg(&digits.offsets[bucket]) >> halvings;
   }
+  __device__ uint32_t past_padding(uint32_t index) const {
+    const uint32_t mask = (1u << (digits.halvings - halvings)) - 1;
+    return (index + mask) & ~mask;
+  }
+
   // After halving, the points themselves are in order.
-  __device__ uint32_t entry(uint32_t place) const {
-    return halvings ? place : __ldg(&digits.entries[place]);
+  __device__ uint32_t entry(uint32_t index) const {
+    return halvings ? index : __ldg(&digits.entries[index]);
   }
   __device__ uint32_t entries() const { return start_of(digits.buckets); }
   __device__ uint32_t length() const { return (entries() + count - 1) / count; }
@@ -52,34 +63,38 @@ class SliceWalk {
   __device__ SliceWalk(const Slices<F>& slices, const Affine<F>* table, uint32_t slice)
       : slices_(slices), table_(table) {
     if (slice >= slices.count) return;
-    place_ = slice * slices.length();
-    end_ = min(place_ + slices.length(), slices.entries());
-    bool spills = false;
-    if (place_ < end_) {
-      enter_bucket(0);
-      spills = slices.start_of(bucket_) != place_;
-      if (spills) target = &slices.spills[slice];
-      upcoming_ = slices.entry(place_);
+    const uint32_t place = slice * slices.length();
+    end_ = min(place + slices.length(), slices.entries());
+    uint32_t skipped = 0;
+    if (place < end_) {
+      bucket_ = slices.bucket_of(place, 0);
+      skipped = place - slices.start_of(bucket_);
+      begin_run(place, slices.first_index(bucket_) + skipped);
+      if (skipped != 0) target = &slices.spills[slice];
+      upcoming_ = slices.entry(index_);
     }
-    slices.spill_buckets[slice] = spills ? bucket_ : kNone;
+    slices.spill_buckets[slice] = skipped != 0 ? bucket_ : kNone;
   }
 
   __device__ bool advance() {
-    if (place_ == run_end_) return false;
+    if (index_ == run_end_) return false;
     entry_ = upcoming_;
-    if (++place_ < end_) upcoming_ = slices_.entry(place_);
+    const bool ends_run = ++index_ == run_end_;
+    if (!ends_run || end_ != kLastRun)
+      upcoming_ = slices_.entry(ends_run ? slices_.past_padding(index_) : index_);
     return true;
   }
 
   __device__ void next_run() {
     target = nullptr;
-    if (place_ == end_) return;
-    enter_bucket(bucket_ + 1);
+    if (end_ == kLastRun) return;
+    const uint32_t place = slices_.start_of(bucket_ + 1);
+    bucket_ = slices_.bucket_of(place, bucket_ + 1);
+    begin_run(place, slices_.past_padding(index_));
     advance();
   }
 
   __device__ bool load_finite(Term& term) const {
-    if (entry_ == kNone) return false;
     const Affine<F>& stored = table_[entry_ & ~kSubtract];
     term = load(stored);
     if (is_stored_zero(stored.y, term.y)) return false;  // Neither curve has a point of order 2.
@@ -90,15 +105,21 @@ class SliceWalk {
   Xyzz<F>* target = nullptr;
 
  private:
-  __device__ void enter_bucket(uint32_t first) {
-    bucket_ = slices_.bucket_of(place_, first);
-    run_end_ = min(end_, slices_.start_of(bucket_ + 1));
+  static constexpr uint32_t kLastRun = 0;
+
+  __device__ void begin_run(uint32_t place, uint32_t index) {
+    const uint32_t bucket_end = slices_.start_of(bucket_ + 1);
+    index_ = index;
+    run_end_ = index + min(end_, bucket_end) - place;
+    if (bucket_end >= end_) end_ = kLastRun;
     target = &slices_.buckets[bucket_];
   }
 
   const Slices<F>& slices_;
   const Affine<F>* table_;
-  uint32_t place_ = 0, run_end_ = 0, end_ = 0, bucket_ = 0, entry_ = 0, upcoming_ = 0;
+  uint32_t index_ = 0, run_end_ = 0;  // Indices.
+  uint32_t end_ = 0;                  // A place, or kLastRun.
+  uint32_t bucket_ = 0, entry_ = 0, upcoming_ = 0;
 };
 
 // Writes every bucket that has entries, and no other. Launch: a thread (or pair) per slice.

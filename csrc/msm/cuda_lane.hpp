@@ -24,15 +24,26 @@ class MsmLane {
   void* scratch() const { return scratch_.data(); }
   size_t scratch_size() const { return scratch_bytes_; }
 
+  // Kernels do not check their bounds, so a plan that was made for another lane stops here.
+  void expect_room(const Round& round, size_t affine_bytes) const {
+    if (capacity_.holds(round.needs()) &&
+        lane_scratch_bytes(round.needs(), affine_bytes) <= scratch_bytes_)
+      return;
+    throw Error(G16_FAULT, "the GPU", "a sum was planned that its workspace does not hold",
+                "use `--backend cpu`, and report this with `prover info`");
+  }
+
   // Sorts each round's digits, and calls sum(digits, round) to queue the work that uses them.
   template <class Fr, class Sum>
   void for_each_round(const MsmPlan& plan, const DeviceScalars& scalars, gpu::PhaseTimer& timer,
                       const Sum& sum) const {
     uint32_t* const offsets = words_.data() + capacity_.entries;
-    uint32_t* const cursors = offsets + capacity_.buckets + 1;
-    const SortBuffers buffers{words_.data(), offsets, cursors, cursors + capacity_.buckets,
-                              scratch()};
+    uint32_t* const bare_offsets = offsets + capacity_.buckets + 1;
+    uint32_t* const cursors = bare_offsets + capacity_.buckets + 1;
+    const SortBuffers buffers{
+        words_.data(), offsets, bare_offsets, cursors, cursors + capacity_.buckets, scratch()};
     for (const Round& round : plan.rounds) {
+      expect_room(round, 0);
       SortedDigits digits;
       timer.measure("sort", stream_,
                     [&] { digits = DigitKernels<Fr>::sort(scalars, round, buffers, stream_); });
@@ -60,6 +71,7 @@ class PartialSums {
 
   void enqueue_round(const MsmLane& lane, const SortedDigits& digits, const Round& round,
                      const AffineOf<G>* table, gpu::PhaseTimer& timer, const char* phase) const {
+    lane.expect_room(round, sizeof(AffineOf<G>));
     GroupKernels<G>::sum_buckets(digits, round, table, lane.scratch(),
                                  points_.data() + round.first_set * width_, timer, phase,
                                  lane.stream());

@@ -11,7 +11,7 @@ constexpr TableShape plain_table() {
   // An affine addition's time over a mixed one's, on an H100. The smaller the field, the sooner
   // its extra loads reach the memory's limit.
   constexpr size_t kBytes = sizeof(typename G::Field);
-  return {G::Curve::Fr::kBits, 1, kBytes == 32 ? 1 : kBytes == 48 ? 0.88 : 0.73};
+  return {G::Curve::Fr::kBits, 1, kBytes == 32 ? 1 : kBytes == 48 ? 0.8 : 0.62};
 }
 
 // Where sum_buckets keeps its points, in one scratch buffer: the halved list, and after it first
@@ -40,7 +40,7 @@ constexpr size_t kSortBinWords = 3 * 2049;
 
 // The sorted entries, and the buckets' offsets and cursors.
 inline size_t lane_words(MsmCapacity capacity) {
-  return capacity.entries + 2 * capacity.buckets + 1 + kSortBinWords;
+  return capacity.entries + 3 * capacity.buckets + 2 + kSortBinWords;
 }
 
 // The sort's, and then the buckets'. `affine_bytes` is that of the largest group to be served.

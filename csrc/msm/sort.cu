@@ -288,7 +288,7 @@ __global__ void __launch_bounds__(kSortThreads)
 __global__ void __launch_bounds__(kSortThreads)
     place_buckets(Bins bins, SortBuffers buffers, int halvings) {
   const uint32_t end = (blockIdx.x + 1) << bins.shift;
-  uint32_t entries = bins.starts[blockIdx.x];
+  uint32_t entries = bins.starts[blockIdx.x], bare_entries = entries;
   if (halvings != 0)
     entries += block_sum(blockIdx.x, [&](uint32_t bin) { return bins.cursors[bin]; });
   for (uint32_t first = blockIdx.x << bins.shift; first < end; first += kSortThreads) {
@@ -299,8 +299,12 @@ __global__ void __launch_bounds__(kSortThreads)
     if (bucket < end) buffers.offsets[bucket] = buffers.cursors[bucket] = start;
     for (uint32_t i = size; i < padded; ++i) buffers.entries[start + i] = kNone;
     entries += more;
+    const uint32_t bare_start = halvings != 0 ? bare_entries + block_prefix_sum(size, more) : start;
+    if (bucket < end) buffers.bare_offsets[bucket] = bare_start;
+    bare_entries += more;
   }
-  if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0) buffers.offsets[end] = entries;
+  if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0)
+    buffers.offsets[end] = entries, buffers.bare_offsets[end] = bare_entries;
 }
 
 // Launch: at least a block per tile.
@@ -377,7 +381,7 @@ SortedDigits DigitKernels<Fr>::sort(const DeviceScalars& scalars, const Round& r
   gpu::launch(send_to_buckets,
               {tiles, kSortThreads, TileMemory::bytes(bins.items, bins.buckets_each())}, stream,
               bins, binned, buffers.cursors, buffers.entries);
-  return {buffers.entries, buffers.offsets, round.buckets(), round.halvings};
+  return {buffers.entries, buffers.offsets, buffers.bare_offsets, round.buckets(), round.halvings};
 }
 
 template struct DigitKernels<Bn254::Fr>;

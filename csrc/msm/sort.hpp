@@ -33,17 +33,19 @@ struct DeviceScalars {
 struct SortedDigits {
   const uint32_t* entries;
   const uint32_t* offsets;
+  const uint32_t* bare_offsets;  // What they would be with no padding.
   uint32_t buckets;
   int halvings;  // Each bucket is padded with kNone to a multiple of 2^halvings entries.
 };
 
-// Device memory for a sort. Only `entries` and `offsets` are still needed after it.
+// Device memory for a sort. Only `entries` and the offsets are still needed after it.
 struct SortBuffers {
   uint32_t* entries;
-  uint32_t* offsets;  // One more than the buckets.
-  uint32_t* cursors;  // One per bucket.
-  uint32_t* bins;     // kSortBinWords of them.
-  void* scratch;      // Eight bytes per entry.
+  uint32_t* offsets;       // One more than the buckets,
+  uint32_t* bare_offsets;  // and as many of these.
+  uint32_t* cursors;       // One per bucket.
+  uint32_t* bins;          // kSortBinWords of them.
+  void* scratch;           // Eight bytes per entry.
 };
 
 template <class Fr>

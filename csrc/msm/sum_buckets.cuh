@@ -14,7 +14,7 @@ void GroupKernels<G>::sum_buckets(const SortedDigits& digits, const Round& round
   // A group that gains nothing from halving may still share a padded sort with one that does.
   constexpr bool kHalves = plain_table<G>().affine_cost < 1;
   const int halvings = kHalves ? round.halvings : 0;
-  const size_t length = round.padded_entries() >> halvings;
+  const size_t length = halvings ? round.padded_entries() >> halvings : round.entries;
   Point* const halved = static_cast<Point*>(scratch);
   Sum* const buckets = reinterpret_cast<Sum*>(halved + layout.halved);
   Sum* const spills = buckets + layout.buckets;

@@ -88,15 +88,16 @@ __device__ __forceinline__ void two_stages(Held<Fr> (&x)[4], const Twiddles<Fr>&
   if (!kSplit) whole();
 }
 
-// One pass of interpolation (kSplit) or evaluation.
+// One pass of interpolation (kSplit) or evaluation. The first multiplies its input by `factors`,
+// and the second by `powers`, unless those are null.
 //
 // Launch:    a block of kThreads per tile.
 // Invariant: tiles are disjoint, so `input` may be `output`. Elements stay below r. Where a tile is
 //            short, idle threads repeat others' work unseen, so that warps stay whole.
 template <class Fr, bool kSplit>
 __global__ void __launch_bounds__(kThreads, 5)
-    ntt_pass(const Fr* input, Fr* output, Twiddles<Fr> twiddles, Pass pass,
-             PowersView<Fr> factors) {
+    ntt_pass(const Fr* input, Fr* output, Twiddles<Fr> twiddles, Pass pass, const Fr* factors,
+             PowersView<Fr> powers) {
   using H = Held<Fr>;
   __shared__ Tile<H> tile;
   const uint32_t size = 1u << pass.log_tile;
@@ -107,12 +108,24 @@ __global__ void __launch_bounds__(kThreads, 5)
     x[i] = Lanes<Fr>::load(input[pass.global_index((threadIdx.x + i * kThreads) & (size - 1))]);
   G16_UNROLL
   for (int i = 0; i < 4; ++i) tile.set(threadIdx.x + i * kThreads, x[i]);
-  if (!kSplit && factors.low != nullptr) {
+  if (kSplit && factors != nullptr) {
+    const auto factor = [&](uint32_t local) {
+      return Lanes<Fr>::load(factors[pass.global_index(local & (size - 1))]);
+    };
+    G16_UNROLL
+    for (int i = 0; i < 4; ++i) x[i] = factor(threadIdx.x + i * kThreads);
+    G16_NO_UNROLL
+    for (uint32_t local = threadIdx.x; local < 4 * kThreads; local += kThreads) {
+      tile.set(local, tile.get(local) * x[0]);
+      x[0] = x[1], x[1] = x[2], x[2] = x[3];
+    }
+  }
+  if (!kSplit && powers.low != nullptr) {
     G16_NO_UNROLL
     for (uint32_t local = threadIdx.x; local < 4 * kThreads; local += kThreads) {
       const uint32_t i = pass.global_index(local & (size - 1));
-      tile.set(local, tile.get(local) * Lanes<Fr>::load(factors.low_part(i)) *
-                          Lanes<Fr>::load(factors.high_part(i)));
+      tile.set(local, tile.get(local) * Lanes<Fr>::load(powers.low_part(i)) *
+                          Lanes<Fr>::load(powers.high_part(i)));
     }
   }
   __syncthreads();
@@ -191,12 +204,13 @@ CudaNtt<Fr>::CudaNtt(const Domain<Fr>& domain, const gpu::Stream& stream)
 }
 
 template <class Fr>
-void CudaNtt<Fr>::interpolate(const Fr* input, Fr* values, cudaStream_t stream) const {
+void CudaNtt<Fr>::interpolate(const Fr* input, Fr* values, cudaStream_t stream,
+                              const Fr* factors) const {
   for (const Pass& pass : plan_passes(log_size_)) {
     gpu::launch(ntt_pass<Fr, true>, {size_t{1} << (log_size_ - pass.log_tile), kThreads}, stream,
                 input, values, Twiddles<Fr>{twiddles_.data(), matrices_.data(), matrix_count_},
-                pass, PowersView<Fr>{});
-    input = values;
+                pass, factors, PowersView<Fr>{});
+    input = values, factors = nullptr;
   }
 }
 
@@ -206,7 +220,7 @@ void CudaNtt<Fr>::evaluate(Fr* values, const PowersView<Fr>* factors, cudaStream
   for (auto pass = passes.rbegin(); pass != passes.rend(); ++pass, factors = nullptr) {
     gpu::launch(ntt_pass<Fr, false>, {size_t{1} << (log_size_ - pass->log_tile), kThreads}, stream,
                 values, values, Twiddles<Fr>{twiddles_.data(), matrices_.data(), matrix_count_},
-                *pass, factors ? *factors : PowersView<Fr>{});
+                *pass, nullptr, factors ? *factors : PowersView<Fr>{});
   }
 }
 

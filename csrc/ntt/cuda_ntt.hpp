@@ -35,8 +35,9 @@ class CudaNtt {
   // On the current device.
   static size_t device_bytes(int log_size);
 
-  // `input` may be `values`.
-  void interpolate(const Fr* input, Fr* values, cudaStream_t stream) const;
+  // Of `input`, times `factors` if there are any. Either may be `values`.
+  void interpolate(const Fr* input, Fr* values, cudaStream_t stream,
+                   const Fr* factors = nullptr) const;
 
   // Multiplies each coefficient by its factor first, if there are `factors`.
   void evaluate(Fr* values, const PowersView<Fr>* factors, cudaStream_t stream) const;

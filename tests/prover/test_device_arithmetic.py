@@ -72,21 +72,22 @@ def times(a, b):
 
 @pytest.mark.gpu
 def test_products(probe):
-    for curve, degree in itertools.product([BN254, BLS12_381], [1, 2]):
-        p, width = curve.q, curve.coordinate_bytes
+    for curve, kind in itertools.product([BN254, BLS12_381], ["1", "2", "2 whole"]):
+        p, width, degree = curve.q, curve.coordinate_bytes, int(kind[0])
         radix = 1 << 8 * width
         cases = operands(p, radix, degree)
-        expected = []
+        expected, inverse = [], pow(radix, -1, p)
         for a, b, c, d in cases:
-            crossed = [x - y for x, y in zip(times(a, b), times(c, d), strict=True)]
-            expected += times(a, b) + times(a, a) + crossed
+            last = [x - y for x, y in zip(times(a, b), times(c, d), strict=True)]
+            if "whole" in kind:
+                last = [x * (a[0] ** 2 + a[1] ** 2) * inverse for x in b]
+            expected += times(a, b) + times(a, a) + last
         given = b"".join(
             x.to_bytes(width, "little") for case in cases for each in case for x in each
         )
-        command = [probe, f"{curve.name} {degree}"]
+        command = [probe, f"{curve.name} {kind}"]
         printed = subprocess.run(command, input=given, capture_output=True, check=True).stdout
         found = [
             int.from_bytes(printed[i : i + width], "little") for i in range(0, len(printed), width)
         ]
-        inverse = pow(radix, -1, p)
         assert found == [x * inverse % p for x in expected]

@@ -33,7 +33,12 @@ def ask(tmp_path_factory):
 def test_a_plan_runs_within_its_budget_or_is_refused(ask):
     draw, outcomes = random.Random(1), set()
     for log_rows, dense in itertools.product([1, 4, 9, 12, 16, 20, 24, 26, 27, 28, 30], [0.01, 1]):
-        shape = (2**log_rows, draw.choice([0, 0.25, 1]), draw.choice([64, 96]))
+        shape = (
+            2**log_rows,
+            2**log_rows * 31 // 32,
+            draw.choice([0, 0.25, 1]),
+            draw.choice([64, 96]),
+        )
         uses = draw.choice([0, 1, 50])
         least = ask("layout", *shape, 1, uses, dense)["least"]
         for budget in (least - 1, least, *(int(least * 2 ** draw.uniform(0, 6)) for _ in range(6))):
@@ -46,16 +51,22 @@ def test_a_plan_runs_within_its_budget_or_is_refused(ask):
     assert outcomes == {True, False}
 
 
+def test_a_tiny_keys_lane_holds_every_sum(ask):
+    """The plans of few points differ most: one has the most entries, another the most buckets."""
+    for rows, wires, uses in itertools.product([2, 8, 32], range(2, 70, 5), [0, 1]):
+        assert ask("layout", rows, wires, 1, 96, CARD, uses, 1)["runs"], (rows, wires, uses)
+
+
 def test_a_key_that_does_not_fit_fills_its_budget(ask):
     for budget in (30 * GIB, 60 * GIB, 71 * GIB):
-        plan = ask("layout", 2**27, 0.99, 96, budget, 0, 0.99)
+        plan = ask("layout", 2**27, 130_000_000, 0.99, 96, budget, 0, 0.99)
         assert plan["streamed"] and plan["bytes"] > 0.99 * budget
     assert plan["resident_share"] > 0.7
 
 
 def test_only_a_small_key_for_many_proofs_gets_more_workspaces(ask):
     def workspaces(log_rows, uses):
-        return ask("layout", 2**log_rows, 1, 64, CARD, uses, 1)["workspaces"]
+        return ask("layout", 2**log_rows, 2**log_rows, 1, 64, CARD, uses, 1)["workspaces"]
 
     assert workspaces(12, 0) >= workspaces(16, 1000) > 1 == workspaces(12, 5) == workspaces(20, 0)
 

@@ -1,6 +1,6 @@
 // Answers questions about the prover's use of memory and cores, a line each, with no GPU:
 //
-//   layout ROWS B_SHARE G1_BYTES BUDGET USES DENSE_SHARE
+//   layout ROWS WIRES B_SHARE G1_BYTES BUDGET USES DENSE_SHARE
 //   share ASKER FREE, then LEAST PLAIN IDEAL HELD LAST_USED for each key
 //   quota ROOT
 #include <iostream>
@@ -16,44 +16,46 @@ using namespace g16;
 
 namespace {
 
-// Whether any witness, whatever was expected, has a plan that this lane holds.
-bool serves(MsmCapacity lane, size_t count, TableShape table) {
-  for (const double share : {0.0, 0.5, 1.0}) {
+// Whether any witness, whatever was expected, has a plan that this lane and its scratch hold.
+bool serves(MsmCapacity lane, size_t scratch, size_t count, TableShape table, size_t point_bytes) {
+  for (const double share : {0.0, 0.3, 0.5, 1.0}) {
     const MsmPlan plan =
         plan_msm(BitLengths::expected(count, table.bits, share), count, table, lane);
     if (plan.set_starts.size() * plan.width > kMaxPartialSums) return false;
     for (const Round& round : plan.rounds) {
       if (!lane.holds(round.needs()) || round.window_count > kMaxWindows) return false;
+      if (lane_scratch_bytes(round.needs(), point_bytes) > scratch) return false;
     }
   }
   return true;
 }
 
 bool runs(const KeySizes& key, const DeviceLayout& layout) {
+  const size_t g1 = key.g1_bytes, g2 = 2 * g1, scratch = layout.scratch_bytes(g1);
+  if (!serves(layout.lane(), scratch, std::min(layout.chunk, key.wires), key.g1, g1)) return false;
   if (layout.streamed) {
-    return serves(layout.lane(), layout.span, key.g1) &&
-           serves(layout.lane(), layout.span, key.g2) &&
-           serves(layout.lane(), layout.chunk, key.g1);
+    return serves(layout.lane(), scratch, layout.span, key.g1, g1) &&
+           serves(layout.lane(), scratch, layout.span, key.g2, g2);
   }
-  return serves(layout.for_wires, key.wires, layout.wire_tables) &&
-         serves(layout.for_quotient, key.stored.h, layout.quotient_table);
+  return serves(layout.for_wires, scratch, key.wires, layout.wire_tables, g2) &&
+         serves(layout.for_quotient, scratch, key.stored.h, layout.quotient_table, g1);
 }
 
 JsonObject lay_out(std::istream& question) {
-  size_t rows, g1_bytes, budget;
+  size_t rows, wires, g1_bytes, budget;
   uint32_t uses;
   double b_share, dense_share;
-  question >> rows >> b_share >> g1_bytes >> budget >> uses >> dense_share;
-  const size_t wires = rows - rows / 32, b = wires * b_share;
+  question >> rows >> wires >> b_share >> g1_bytes >> budget >> uses >> dense_share;
+  const size_t b = wires * b_share;
   const int bits = g1_bytes == 64 ? 254 : 255;
   const KeySizes key{"key",
                      wires,
                      rows,
-                     {wires, b, wires - 1, rows - 1},
+                     {wires, b, wires - 1, rows},
                      wires,
                      b,
-                     {bits, 1, g1_bytes == 64 ? 1 : 0.88},
-                     {bits, 1, 0.73},
+                     {bits, 1, g1_bytes == 64 ? 1 : 0.8},
+                     {bits, 1, 0.62},
                      g1_bytes,
                      20 * rows};
   JsonObject answer;
