@@ -34,7 +34,8 @@ add_library(groth16_objects OBJECT
   formats/reader.cpp formats/wtns.cpp formats/zkey.cpp
   gpu/devices.cpp
   groth16/constraints.cpp groth16/cpu_backend.cpp groth16/key_check.cpp groth16/matrices.cpp
-  groth16/prover.cpp groth16/recording.cpp groth16/verifier.cpp groth16/witness.cpp
+  groth16/packing.cpp groth16/prover.cpp groth16/recording.cpp groth16/verifier.cpp
+  groth16/witness.cpp
   msm/cpu_msm.cpp
   support/cpu_quota.cpp support/files.cpp support/mapping.cpp support/parallel.cpp
   tools/bench.cpp tools/bench_inputs.cpp tools/bench_kernels.cpp tools/bench_proof.cpp

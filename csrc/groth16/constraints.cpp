@@ -1,5 +1,8 @@
 #include "groth16/constraints.hpp"
 
+#include <array>
+#include <atomic>
+
 #include "curve/curves.hpp"
 
 namespace g16 {
@@ -55,6 +58,10 @@ void evaluate_in(const Matrices& matrices, const std::string& subject, const Sca
   }
 }
 
+std::array<g16_bitmap, 3> maps_of(const g16_assignment& given) {
+  return {given.aux_in_a, given.inputs_in_b, given.aux_in_b};
+}
+
 }  // namespace
 
 Densities densities_of(const Circuit& circuit) {
@@ -95,7 +102,33 @@ Densities densities_of(const g16_assignment& given) {
     copy_bits(aux_bits, aux, inputs, words);
     return WireSet(std::move(words));
   };
-  return {join(nullptr, given.aux_in_a.words), join(given.inputs_in_b.words, given.aux_in_b.words)};
+  Densities densities;
+  parallel_tasks(2, [&](size_t task) {
+    if (task == 0) densities.in_a = join(nullptr, given.aux_in_a.words);
+    if (task == 1) densities.in_b = join(given.inputs_in_b.words, given.aux_in_b.words);
+  });
+  return densities;
+}
+
+KnownDensities::KnownDensities(Densities densities, const g16_assignment& assignment)
+    : densities_(std::move(densities)) {
+  for (int i = 0; i < 3; ++i) {
+    const g16_bitmap map = maps_of(assignment)[i];
+    maps_[i].assign(map.words, map.words + WireSet::words_for(map.length));
+    lengths_[i] = map.length;
+  }
+}
+
+bool KnownDensities::are_those_of(const g16_assignment& assignment) const {
+  std::atomic<bool> same{true};
+  for (int i = 0; i < 3 && same; ++i) {
+    const g16_bitmap map = maps_of(assignment)[i];
+    if (map.length != lengths_[i] || map.words == nullptr) return false;
+    parallel_ranges(maps_[i].size(), 1 << 18, [&](size_t begin, size_t end) {
+      if (!std::equal(map.words + begin, map.words + end, &maps_[i][begin])) same = false;
+    });
+  }
+  return same;
 }
 
 void evaluate_rows(const Matrices& matrices, const std::string& subject, const Scalar* wires,

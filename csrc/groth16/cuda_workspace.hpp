@@ -16,6 +16,7 @@
 
 #include "groth16/cuda_key.hpp"
 #include "groth16/cuda_unpacker.hpp"
+#include "groth16/packing.hpp"
 
 namespace g16 {
 
@@ -95,10 +96,11 @@ class Workspace {
     slot.timer.clear();
     try {
       if (layout_.streamed) {
-        run_streamed(witness, with_b1, slot);
+        run_streamed(witness, with_b1, is_alone, slot);
       } else {
         enqueue_resident(witness, with_b1, is_alone, slot);
       }
+      packed_.clear();
       inputs_read_.wait();
     } catch (...) {  // Nothing may still read the caller's buffers, or write this slot.
       gpu::succeeded(cudaDeviceSynchronize());
@@ -111,6 +113,21 @@ class Workspace {
   static size_t head_size(const KeyData& key) {
     const size_t head = key.wires() / (kG1 == 64 ? 16 : 32) / 64 * 64;
     return key.wires() >= size_t{1} << 21 && head >= key.inputs() ? head : 0;
+  }
+
+  static Scalar one_in(const Witness& witness) {
+    return witness.montgomery ? Fr::one().raw() : Scalar{{1}};
+  }
+
+  // How many of the auxiliaries to pack on their way. The cores must read ordinary memory anyway.
+  // Pinned memory is left to the bus, unless the device would stand idle and many cores can help.
+  size_t worth_packing(const Witness& witness, bool is_alone) const {
+    const size_t count = key_.l.count;
+    if (witness.on_device || !witness.runs.empty() || count < 1 << 21) return 0;
+    const bool is_pinned = gpu::uploads_in_background(witness.aux);
+    if (is_pinned && !(is_alone && count >= 1 << 24 && thread_count() >= 12)) return 0;
+    if (!are_mostly_bits(witness.aux, count, one_in(witness))) return 0;
+    return is_pinned ? count / 3 * 2 : count;
   }
 
   static bool is_dense(const BitLengths& lengths) {
@@ -136,8 +153,9 @@ class Workspace {
             tables && tables->finite_b ? &*tables->finite_b : nullptr};
   }
 
-  // The first `head` wires get a survey of their own, as soon as they are there.
-  void upload_wires(const Witness& witness, size_t head, gpu::PhaseTimer& timer) {
+  // Either the first `head` wires get a survey of their own, as soon as they are there, or the
+  // first `packed` auxiliaries are packed.
+  void upload_wires(const Witness& witness, size_t head, size_t packed, gpu::PhaseTimer& timer) {
     const size_t inputs = key_.inputs(), wires = key_.wires();
     const auto upload_aux = [&](size_t begin, size_t end) {
       gpu::upload(wire(begin), witness.aux + (begin - inputs) * sizeof(Fr),
@@ -146,18 +164,22 @@ class Workspace {
     if (witness.on_device) uploads_.follow(static_cast<cudaStream_t>(witness.stream));
     wires_summed_.hold(uploads_);
     timer.measure("upload", uploads_, [&] {
-      set_filter(in_a_, held_in_a_, members(witness).first, witness.a == nullptr);
-      set_filter(in_b_, held_in_b_, members(witness).second, witness.a == nullptr);
+      set_filter(in_a_, held_in_a_, members(witness).first, witness.densities_last);
+      set_filter(in_b_, held_in_b_, members(witness).second, witness.densities_last);
       gpu::upload(wire(0), witness.inputs, inputs * sizeof(Fr), uploads_);
       if (!witness.runs.empty()) {
-        const Scalar one = witness.montgomery ? Fr::one().raw() : Scalar{{1}};
-        return unpacker_.upload(witness.runs, wires - inputs, one, wire(inputs), uploads_);
+        return unpacker_.upload(witness.runs, wires - inputs, one_in(witness), wire(inputs),
+                                uploads_);
       }
       if (head != 0) {
         upload_aux(inputs, head);
         head_survey_.enqueue<Fr>(wire(0), head, witness.montgomery, uploads_);
       }
-      upload_aux(std::max(inputs, head), wires);
+      upload_aux(std::max(inputs + packed, head), wires);
+      if (packed != 0) {
+        packed_ = pack_wires(witness.aux, packed, one_in(witness));
+        unpacker_.upload(views_of(packed_), packed, one_in(witness), wire(inputs), uploads_);
+      }
     });
     inputs_read_.record(uploads_);
     timer.measure("survey", uploads_, [&] {
@@ -210,10 +232,12 @@ class Workspace {
   }
 
   void enqueue_resident(const Witness& witness, bool with_b1, bool is_alone, Slot<C>& slot) {
-    const bool upload_shows = is_alone && !with_b1 && !witness.on_device && witness.runs.empty();
+    const size_t packed = worth_packing(witness, is_alone);
+    const bool upload_shows =
+        is_alone && !with_b1 && !witness.on_device && witness.runs.empty() && packed == 0;
     const size_t head =
         head_ != 0 && upload_shows && gpu::uploads_in_background(witness.aux) ? head_ : 0;
-    upload_wires(witness, head, slot.timer);
+    upload_wires(witness, head, packed, slot.timer);
     if (witness.a == nullptr) enqueue_rows(slot.timer);
     // Whichever does not hold this thread goes first, so that the device has work meanwhile.
     const bool transforms_first = witness.a == nullptr || gpu::uploads_in_background(witness.a);
@@ -307,10 +331,10 @@ class Workspace {
     return sum_filtered(SplitList<G1<C>>(key_.b1), witness, false, lengths, timer, "msm_b1");
   }
 
-  void run_streamed(const Witness& witness, bool with_b1, Slot<C>& slot) {
+  void run_streamed(const Witness& witness, bool with_b1, bool is_alone, Slot<C>& slot) {
     const SplitLists<C>& lists = *device_key_.lists;
     gpu::PhaseTimer& timer = slot.timer;
-    upload_wires(witness, 0, timer);
+    upload_wires(witness, 0, worth_packing(witness, is_alone), timer);
     if (witness.a == nullptr) enqueue_rows(timer);
     const BitLengths lengths = survey_.wait(witness.name);
     expect_satisfied(witness);
@@ -344,6 +368,7 @@ class Workspace {
   Stream uploads_;
   gpu::DeviceArray<Fr> wires_;
   CudaUnpacker unpacker_;
+  std::vector<PackedRun> packed_;  // Freed only once the device has all its work.
   DeviceWireSet in_a_, in_b_;
   const WireSet *held_in_a_ = nullptr, *held_in_b_ = nullptr;
   ScalarSurvey head_survey_, survey_;

@@ -177,6 +177,16 @@ void Prover::check_densities(const Densities& densities, const std::string& subj
       kMatchKey);
 }
 
+const Densities* Prover::lasting_densities(const g16_assignment& given) {
+  const std::lock_guard lock(first_densities_mutex_);
+  if (!first_densities_) {
+    Densities densities = densities_of(given);
+    check_densities(densities, "");
+    first_densities_.emplace(std::move(densities), given);
+  }
+  return first_densities_->are_those_of(given) ? &first_densities_->densities() : nullptr;
+}
+
 std::vector<g16_scalar> Prover::public_values(const Witness& witness) const {
   Witness head;
   head.name = witness.name;
@@ -261,17 +271,20 @@ Job Prover::start(const g16_assignment& given, const g16_test_blinding* blinding
   if (!given.inputs || !given.a || !given.b || (!given.aux && given.aux_count != 0)) {
     throw bad_input("", "an array of the assignment is NULL", "pass a, b, inputs and aux");
   }
-  const Densities densities = densities_of(given);
-  check_densities(densities, "");
-
   Witness witness;
+  Densities passing;
+  witness.densities = lasting_densities(given);
+  if (witness.densities == nullptr) {
+    check_densities(passing = densities_of(given), "");
+    witness.densities = &passing;
+    witness.densities_last = false;
+  }
   witness.inputs = reinterpret_cast<const uint8_t*>(given.inputs);
   witness.aux = reinterpret_cast<const uint8_t*>(given.aux);
   witness.montgomery = true;
   witness.a = reinterpret_cast<const uint8_t*>(given.a);
   witness.b = reinterpret_cast<const uint8_t*>(given.b);
   witness.rows = given.rows;
-  witness.densities = &densities;
   return prove(witness, blinding, {{}, public_values(witness), {}}, watch);
 }
 

@@ -3,6 +3,8 @@
 
 #include <future>
 #include <memory>
+#include <mutex>
+#include <optional>
 
 #include "gpu/devices.hpp"
 #include "groth16/backend.hpp"
@@ -58,6 +60,11 @@ class Prover : public std::enable_shared_from_this<Prover> {
   void check_densities(const Densities& densities, const std::string& subject) const;
   std::vector<g16_scalar> public_values(const Witness& witness) const;
 
+  // The first assignment's, if this one has the same maps.
+  const Densities* lasting_densities(const g16_assignment& given);
+
+  std::mutex first_densities_mutex_;
+  std::optional<KnownDensities> first_densities_;
   uint32_t device_;
   double load_ms_ = 0;
 };

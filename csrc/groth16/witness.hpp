@@ -20,6 +20,7 @@ struct Witness {
   const uint8_t* b = nullptr;
   size_t rows = 0;
   const Densities* densities = nullptr;  // For a key that omits unused wires.
+  bool densities_last = true;            // As long as the key, at that address.
 };
 
 // Checks the runs, and that they make a circuit's counts of inputs and wires.

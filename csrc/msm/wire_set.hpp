@@ -58,16 +58,25 @@ class WireSet {
   std::vector<uint32_t> ranks_{0};
 };
 
-// Sets bits `first` and up from a bitmap of `length` bits; from all ones if it is null.
+// Sets bits `first` and up from a bitmap of `length` bits; from all ones if it is null. Threads may
+// fill different bits of one bitmap at once.
 inline void copy_bits(const uint64_t* source, size_t length, size_t first,
                       std::vector<uint64_t>& words) {
   const int shift = first % 64;
-  for (size_t i = 0; i < WireSet::words_for(length); ++i) {
+  const size_t count = WireSet::words_for(length);
+  uint64_t* const to = words.data() + first / 64;
+  uint64_t carried = 0;
+  for (size_t i = 0; i < count; ++i) {
     uint64_t word = source ? source[i] : ~uint64_t{0};
     if (i == length / 64) word &= (uint64_t{1} << length % 64) - 1;
-    words[first / 64 + i] |= word << shift;
-    if (shift != 0 && word >> (64 - shift)) words[first / 64 + i + 1] |= word >> (64 - shift);
+    if (i == 0 || i + 1 == count) {
+      __atomic_fetch_or(&to[i], word << shift | carried, __ATOMIC_RELAXED);
+    } else {
+      to[i] |= word << shift | carried;
+    }
+    carried = word >> 1 >> (63 - shift);
   }
+  if (carried != 0) __atomic_fetch_or(&to[count], carried, __ATOMIC_RELAXED);
 }
 
 // A bitmap that opens with the `length` bits from `first` up.

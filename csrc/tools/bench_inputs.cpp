@@ -1,6 +1,7 @@
 #include "tools/bench_inputs.hpp"
 
 #include "field/random.hpp"
+#include "groth16/packing.hpp"
 
 namespace g16 {
 namespace {
@@ -51,31 +52,6 @@ Starter from_assignment(const Matrices& matrices, std::shared_ptr<const Bitmaps>
       [assignment, bitmaps, values](Prover& prover) { return prover.start(assignment, nullptr); };
 }
 
-struct PackedRun {
-  PackedRun(const Scalar* wires, size_t wire_count)
-      : count(wire_count), bits(WireSet::words_for(count)) {
-    for (size_t i = 0; i < count; ++i) {
-      if (wires[i] < Scalar{{2}}) {
-        bits[i / 64] |= wires[i].word[0] << i % 64;
-      } else {
-        positions.push_back(i);
-        values.push_back(wires[i]);
-      }
-    }
-    if (values.size() > count / 2) bits = {}, positions = {}, values.assign(wires, wires + count);
-  }
-
-  g16_wire_run view() const {
-    return {count, bits.empty() ? nullptr : bits.data(), positions.data(), as_api(values.data()),
-            values.size()};
-  }
-
-  size_t count;
-  std::vector<uint64_t> bits;
-  std::vector<uint32_t> positions;
-  std::vector<Scalar> values;
-};
-
 }  // namespace
 
 std::vector<Starter> full_inputs(const SyntheticCircuit& circuit, const KeyFormat& format,
@@ -113,12 +89,12 @@ std::vector<Starter> packed_inputs(const SyntheticCircuit& block, size_t copies,
     std::vector<PackedRun> runs;
     while (runs.size() < copies) {
       block.make_witness(seed, wires.data(), runs.size());
-      runs.emplace_back(&wires[block.inputs], block.wires - block.inputs);
+      runs.emplace_back(wires.bytes() + block.inputs * sizeof(Scalar), block.wires - block.inputs,
+                        Scalar{{1}});
     }
     starters.push_back([runs = std::move(runs),
                         inputs = std::vector(&wires[0], &wires[block.inputs])](Prover& prover) {
-      std::vector<g16_wire_run> views;
-      for (const PackedRun& run : runs) views.push_back(run.view());
+      const std::vector<g16_wire_run> views = views_of(runs);
       const g16_packed_witness witness{sizeof witness, false,        as_api(inputs.data()),
                                        inputs.size(),  views.data(), views.size()};
       return prover.start(witness, nullptr);

@@ -96,10 +96,16 @@ def test_larger_circuits_resident_and_streamed(tmp_path, name, options):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("k.zkey", []), ("k.params", ["--shape", "porep", "--dense-share", 0.9])]
+    ("name", "options"),
+    [
+        ("k.zkey", []),
+        ("k.params", ["--shape", "porep", "--dense-share", 0.9]),
+        ("k.params", ["--shape", "porep", "--dense-share", 0.04]),
+    ],
 )
-def test_wires_summed_while_the_rest_upload(tmp_path, name, options):
-    """That takes 2^21 wires or more, in pinned memory."""
+def test_a_large_witness_gives_one_proof_however_it_is_uploaded(tmp_path, name, options):
+    """From 2^21 wires, a dense one is summed as it leaves pinned memory, and a file of bits is
+    packed on the way."""
     path, witness, r1cs = synthetic(tmp_path, name, "--constraints", 2**21 + 77, *options)
     key = prover.ProvingKey.load(path, r1cs=r1cs, backend="cuda", expected_proofs=3)
     data = circuits.sections(witness.read_bytes())[2]

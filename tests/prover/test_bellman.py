@@ -115,6 +115,23 @@ def test_an_assignment_that_does_not_fit_is_refused(backend):
     assert key.verify(key.prove(replace(good, c=None, aux_in_a=padded)))
 
 
+def test_each_assignment_is_proved_with_its_own_maps(backend):
+    """A key remembers the first maps that it is given, right or wrong."""
+    values = circuits.wtns_values(WITNESS)
+    good = circuits.assignment(R1CS, values)
+    bits = int.from_bytes(good.aux_in_b, "little")
+    moved = bits ^ (bits & -bits) ^ (~bits & bits + 1)  # The lowest 1 and 0 change places.
+    wrong = replace(good, aux_in_b=moved.to_bytes(len(good.aux_in_b), "little"))
+    for order in ([good, wrong, good], [wrong, good, wrong]):
+        key = prover.ProvingKey.load(KEY, backend=backend)
+        for assignment in order:
+            if assignment is good:
+                assert key.verify(key.prove(assignment))
+                continue
+            with pytest.raises(prover.RejectedError):
+                key.prove(assignment)
+
+
 def test_setup_writes_bellmans_layout(backend, tmp_path):
     path = tmp_path / "k.params"
     cli("setup", path, "--r1cs", R1CS, "--backend", backend)
