@@ -312,7 +312,6 @@ def main():
     parser.add_argument("--history", action="store_true")
     parser.add_argument("--heavy", action="store_true")
     parser.add_argument("--cold-only", metavar="FOLDER", type=Path)
-    parser.add_argument("--keep", metavar="FOLDER", help="work there, and leave what is made")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("-j", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
@@ -329,8 +328,7 @@ def main():
 
     def run(title, files, cases, names=("buildkit", "ninja", *caches), source=None):
         print(f"\n{title}, -j {options.j}, median seconds", flush=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = tempfile.mkdtemp(dir=options.keep or scratch)
+        with tempfile.TemporaryDirectory() as folder:
             tools = [Tool(name, Path(folder), files, options.j, source) for name in names]
             try:
                 cases(tools)
