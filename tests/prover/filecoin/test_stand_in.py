@@ -7,7 +7,6 @@ import tomllib
 
 import pytest
 
-from prover._filecoin import library
 from tests.prover import circuits
 from tests.prover.support import CUBECHAIN, ROOT, buildkit_cli, read_json, require, run
 
@@ -17,9 +16,8 @@ PARAMS = CUBECHAIN / "circuit.params"
 
 
 @pytest.fixture(scope="module")
-def caller():
-    """Built beside the synthesis library, whose dependencies it shares."""
-    target, env = ROOT / library.target_folder(), {}
+def caller(tmp_path_factory):
+    target, env = tmp_path_factory.mktemp("target"), {}
     if not shutil.which("buildkit"):
         env["GROTH16_CUDA_LIB"] = buildkit_cli("path", "groth16_cuda").stdout.strip()
     cargo = [require("cargo"), "build", "--release", "--locked", "-p", "bellperson-caller"]
