@@ -1,6 +1,7 @@
 """A witness generator: loaded once for each version of its file, and shared by all threads."""
 
 import errno
+import functools
 import os
 import resource
 import threading
@@ -107,7 +108,7 @@ class Generator:
         self._path = os.fsdecode(c_path(path))
         self._program = load(self._path)
         self._curve, self._wires = _curves.named(key_info["curve"]), key_info["wires"]
-        self._sym, self._allocate = lambda: sym(self._path), allocate
+        self._sym, self._allocate = functools.partial(sym, self._path), allocate
 
     def __call__(self, given: Any) -> Made:
         """From what `inputs.read` takes, or a function that returns it."""

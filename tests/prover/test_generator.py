@@ -1,5 +1,6 @@
 """From named inputs to a proof, with circom's wasm modules."""
 
+import gc
 import json
 import os
 import random
@@ -8,6 +9,7 @@ import shutil
 import struct
 import sys
 import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -374,6 +376,17 @@ def test_many_at_once_and_a_bad_one_alone(multiply, backend):
         assert [proof.public[0] for proof in proofs] == [7 * n for n in range(10, 40)]
     with pytest.raises(prover.BadInputError, match="one witness, not several"):
         prover.prove_many(key, items[0], generator=multiply)
+
+
+def test_a_replaced_module_is_freed_without_the_cycle_collector(multiply, tmp_path, request):
+    key, live = prover.ProvingKey.load(KEY, backend="cpu"), shutil.copy(multiply, tmp_path)
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    key.prove({"a": 1, "b": 2}, generator=live)
+    program = weakref.ref(generator.load(live))
+    os.replace(shutil.copy(multiply, tmp_path / "next"), live)
+    generator.drop_replaced()
+    assert program() is None
 
 
 FORKS = """

@@ -43,7 +43,7 @@ def test_soak(start, backend, multiply, tmp_path):
     shutil.copy(versions[0], live)
     shutil.copy(multiply, tmp_path)
     daemon = start("--keys", tmp_path, "--max-jobs", 12, "--keep-results", 100, backend=backend)
-    pid, end = daemon.process.pid, time.monotonic() + SECONDS
+    pid, end, total = daemon.process.pid, 0, Counter()
     verifiers = [
         prover.VerifyingKey.load(key)
         for key in (
@@ -115,25 +115,29 @@ def test_soak(start, backend, multiply, tmp_path):
             time.sleep(1)
         return counts
 
-    usage = []
-    with ThreadPoolExecutor() as threads:
-        running = [threads.submit(mischief), *(threads.submit(client, seed) for seed in range(4))]
-        while time.monotonic() < end and not any(each.done() for each in running):
-            open_now = [len(os.listdir(f"/proc/{pid}/{kind}")) for kind in ("fd", "task")]
-            usage.append((resident_bytes(pid) / 2**20, *open_now))
-            time.sleep(SECONDS / 200)
-        end = 0
-        counts = sum((each.result() for each in running), Counter())
-    wait_until(lambda: daemon.client.status()["held_bytes"] == 0)
+    def load(seeds):
+        """For a quarter of the time. Gives its median MiB and threads, and the descriptors left."""
+        nonlocal end
+        end, usage = time.monotonic() + SECONDS / 4, []
+        with ThreadPoolExecutor() as threads:
+            running = [threads.submit(mischief), *(threads.submit(client, each) for each in seeds)]
+            while time.monotonic() < end and not any(each.done() for each in running):
+                usage.append((resident_bytes(pid) / 2**20, len(os.listdir(f"/proc/{pid}/task"))))
+                time.sleep(SECONDS / 200)
+            end = 0
+            for each in running:
+                total.update(each.result())
+        wait_until(lambda: daemon.client.status()["held_bytes"] == 0)
+        for key in (live, KEY):  # So that the same files are loaded at the end of each quarter.
+            daemon.prove({"a": 1, "b": 2}, key, generator="c.wasm")
+        time.sleep(3)  # Jobs in flight hold descriptors, and closed connections linger.
+        medians = map(statistics.median, zip(*usage, strict=True))
+        return *medians, len(os.listdir(f"/proc/{pid}/fd"))
 
-    # The first quarter warms up.
-    quarter = len(usage) // 4
-    early, late = (
-        [statistics.median(each) for each in zip(*part, strict=True)]
-        for part in (usage[quarter : 2 * quarter], usage[-quarter:])
-    )
-    print(f"{dict(counts)}; MiB, descriptors and threads went from {early} to {late}")
-    assert len(counts) == 4
-    assert late[0] < early[0] + 16 and late[1] <= early[1] + 4 and late[2] <= early[2] + 4
+    quarters = [load(range(first, first + 4)) for first in range(0, 16, 4)]
+    print(f"{dict(total)}; MiB, threads and descriptors in each quarter: {quarters}")
+    assert len(total) == 4
+    _, early, _, late = quarters  # The first warms up.
+    assert late[0] < early[0] + 16 and late[1] <= early[1] + 4 and late[2] <= early[2]
     daemon.process.terminate()
     assert daemon.process.communicate(timeout=60) == ("", "")
