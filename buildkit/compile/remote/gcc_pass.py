@@ -79,15 +79,17 @@ class GccPass:
                     raise StaysHere  # A file that we know nothing of.
                 yield word
 
-    def _preprocess(self, scratch: str, *options: str, recorded: bool = True) -> bytes:
-        """Empty if it fails or has anything to say."""
+    def _preprocess(
+        self, scratch: str, *options: str, recorded: bool = True, source: str = ""
+    ) -> bytes:
+        """Empty if it fails or has anything to say. `source` stands in for the command's own."""
         arguments, command = [], self._command
         rest = iter(command.arguments)
         for word in rest:
             if word == "-o":
                 next(rest, None)
             elif not word.startswith("-o"):
-                arguments.append(word)
+                arguments.append(source if source and word == self._source else word)
         if {"-MD", "-MMD"}.intersection(arguments):  # Their defaults come from -o.
             arguments += ["-MF", command.depfile]
             if not any(word.startswith(("-MT", "-MQ")) for word in arguments):
@@ -126,8 +128,11 @@ class GccPass:
             raise StaysHere
         # A stamp lists where a compile looked for a precompiled header, so look just there.
         looking = [_SEEKS_PCH] if preprocessed.starts_with_include(expanded) else []
-        if not looking:
+        if not looking:  # It still looks for the source's own, and for that of stdc-predef.h.
             self._preprocess(scratch, _SEEKS_PCH, "-fpreprocessed")
+            documents.write_bytes(empty := f"{scratch}/{name}", b"")
+            if not self._preprocess(scratch, _SEEKS_PCH, source=empty):
+                raise StaysHere
         text = self._preprocess(scratch, *looking, "-fdirectives-only", "-fno-working-directory")
         if not text or preprocessed.needs_one_run(text):
             raise StaysHere

@@ -38,7 +38,7 @@ void go(float* p) { k<<<1, 1>>>(p); cudaMemcpyToSymbol(count, p, 4); }
     "flags",
     [
         "-O2 -Wall -Wpedantic -Werror -MMD -MP src/a.cpp",
-        "-O2 -g -MD -MT goal -MF a.deps {root}/src/a.cpp -o out.o",
+        "-O2 -g -Isrc -MD -MT goal -MF a.deps {root}/src/a.cpp -o out.o",
         "-gdwarf-4 -fPIC -pipe -march=native -include stddef.h -Wa,--noexecstack src/a.cpp -oout.o",
     ],
 )
@@ -62,6 +62,8 @@ TRAPS = {
     "target": ('#pragma GCC target("avx2")\n#ifdef __AVX2__\nint wide;\n#endif\n', "", False),
     "builtin file": ("const char* f(void) { return __builtin_FILE(); }\n", "", True),
     "late include": ('int a;\n#include "b/empty.h"\n', "", True),
+    "late include, listed": ('int a;\n#include "b/empty.h"\n', "-MD -x c", True),
+    "forced include": ('int a;\n#include "b/empty.h"\n', "-include stddef.h", True),
     "early include": ('#define A\n#include "b/empty.h"\n', "", True),
     "stack usage": ("void f(void) {}\n", "-fstack-usage", False),
     "sanitizer": ("int table[3];\n", "-fsanitize=address", False),
@@ -73,7 +75,7 @@ TRAPS = {
 def test_what_preprocessed_text_would_get_wrong(client, name):
     text, flags, travels = TRAPS[name]
     client.write({"t.c": text, "b/value.h": "data", "b/empty.h": ""})
-    _, there = here_and_there(client, ["gcc", *flags.split(), "-c", client.root / "t.c"])
+    _, there = here_and_there(client, ["gcc", "-Ib", *flags.split(), "-c", client.root / "t.c"])
     assert bool(there.remote) == travels and not there.warnings
 
 
@@ -112,7 +114,7 @@ int f(int a) { if (a) TWO; return a + (' ' < '"'); }
 @pytest.mark.parametrize(
     ("flags", "passes"),
     [
-        ("-O2 -MD -arch=sm_80 {root}/src/k.cu -o {root}/k.o", 4),
+        ("-O2 -MD -Isrc -arch=sm_80 {root}/src/k.cu -o {root}/k.o", 4),
         ("-g -lineinfo -rdc=true -arch=sm_80 src/k.cu -o k.o", 3),  # ptxas looks at the sources.
     ],
 )
