@@ -1,6 +1,7 @@
 """Where the daemon listens, and how it starts and drains."""
 
 import asyncio
+import gc
 import math
 import os
 import signal
@@ -139,8 +140,11 @@ async def serve(
         address = endpoint.bind(server)
         await server.start()
         on_ready(str(address), metrics)
+        gc.freeze()  # So that each collection below looks only at what jobs have left.
         while not await _within(_UPKEEP_SECONDS, lambda: stopping.is_set() or has_failed()):
             await asyncio.to_thread(engine.drop_replaced_files)
+            gc.collect()  # Failed jobs leave cycles, which an idle Python never collects.
+        gc.unfreeze()  # Or wasmtime's objects would outlive its functions at exit.
 
         if not scheduler.fault:
             scheduler.drain("it is shutting down")
