@@ -1,7 +1,7 @@
 """Edits projects at random, and holds every answer of buildkit against a build from nothing.
 
 python -m tests.buildkit.oracle.campaign --edits 40 --seeds 3 make cargo
-python -m tests.buildkit.oracle.campaign --buildkit OTHER_CHECKOUT   # judge another release
+python -m tests.buildkit.oracle.campaign --python ENV/bin/python   # the release installed there
 """
 
 import argparse
@@ -18,8 +18,6 @@ from pathlib import Path
 from tests.buildkit.oracle.editor import Editor
 from tests.buildkit.oracle.projects import KINDS
 
-CHECKOUT = Path(__file__).parents[3]
-
 
 class Fault(AssertionError):
     """`args` are its kind, and how it came about."""
@@ -28,14 +26,15 @@ class Fault(AssertionError):
 class Trial:
     """One project, and one seeded run of edits."""
 
-    def __init__(self, kind, seed, folder, checkout=CHECKOUT):
+    def __init__(self, kind, seed, folder, python=sys.executable):
+        self.python = python
         self.kind, self.folder = KINDS[kind], Path(folder).resolve()
         self.random, self.root = random.Random(f"{kind} {seed}"), self.folder / "ours/project"
         self.editor = Editor(self.root, self.kind.files, self.random)
         self.history, self.counts, self.product = [f"{kind}, seed {seed}"], Counter(), ""
         self._truths = {}
         self._env = {k: v for k, v in os.environ.items() if not k.startswith("BUILDKIT_")}
-        self._env |= {"BUILDKIT_STORE": str(self.folder / "store"), "PYTHONPATH": str(checkout)}
+        self._env |= {"BUILDKIT_STORE": str(self.folder / "store")}
         self._env |= {"CC": "gcc", "CUDACXX": "OFF"}
         self._env.pop("PYTHONDONTWRITEBYTECODE", None)
         subprocess.run(["git", "init", "-q", self.root], check=True)
@@ -50,7 +49,7 @@ class Trial:
         return subprocess.run(words, cwd=root, env=environment, capture_output=True, text=True)
 
     def _buildkit(self, *words):
-        return self._call([sys.executable, "-m", "buildkit", *words], self.root)
+        return self._call([self.python, "-m", "buildkit", *words], self.root)
 
     def _printed(self, product, root):
         done = self._call(self.kind.starter(product), root)
@@ -123,7 +122,7 @@ class Trial:
         return self.ask()
 
     def run(self, edits):
-        argv = [sys.executable, "-P", Path(__file__).with_name("asker.py")]
+        argv = [self.python, "-P", Path(__file__).with_name("asker.py")]
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         options |= {"cwd": self.root, "env": self._environment(self.root)}
         with subprocess.Popen(argv, **options) as self._asker:
@@ -152,13 +151,13 @@ def main():
     parser.add_argument("--edits", type=int, default=25, help="for each seed")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--buildkit", type=Path, default=CHECKOUT, metavar="CHECKOUT")
+    parser.add_argument("--python", default=sys.executable, help="that has the buildkit to judge")
     options = parser.parse_args()
     total, faults = Counter(), Counter()
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         for kind in options.kinds:
             folder = tempfile.mkdtemp(prefix="oracle-")
-            trial = Trial(kind, seed, folder, options.buildkit.resolve())
+            trial = Trial(kind, seed, folder, options.python)
             try:
                 trial.run(options.edits)
                 shutil.rmtree(folder)
