@@ -52,7 +52,9 @@ def _of_last_run(run: LastRun) -> Forecast:
     """Each unit and product of the command that rests on a broken fact."""
     evidence = Evidence(journal := run.journal)
     result = Forecast(evidence.command_line(run.id))
-    products = [path for path in run.command["products"] if path in journal.files]
+    # With other variables, the same command may so far only have failed.
+    alike = (each for each in journal.commands.values() if each["key"] == run.command["key"])
+    products = sorted({path for each in alike for path in each["products"]} & journal.files.keys())
     makers = {journal.files[path]["step"]: path for path in products}
     causes = evidence.downstream(list(evidence.broken), through_trackers=True)
     for each in reversed(journal.behind(list(makers))):

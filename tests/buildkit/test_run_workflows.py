@@ -28,6 +28,12 @@ def test_why_names_the_units_and_what_a_file_reaches(made):
     assert (reach["units"], reach["artifacts"], reach["changed"]) == (["main.c"], ["app"], True)
 
 
+def test_why_after_a_run_that_failed_with_other_variables(made):
+    made.buildkit("run", "--", "make", env={"FLAGS": "--no-such-option"}, status=2)
+    made.edit("value.h", "1", "2")
+    assert "app" in [each["name"] for each in made.json("why")["steps"]]
+
+
 def test_log_diff_compare_and_path(made):
     made.buildkit("log", "--label", "before")
     made.edit("value.h", "1", "2")
