@@ -8,8 +8,8 @@ import click
 from buildkit.base.errors import UsageError
 from buildkit.cli._common import echo_json, json_option
 from buildkit.doctor import examine, output, repair
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import Report
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.text import one_line, shown
 from buildkit.project.option_values import parse_archs
 
@@ -23,8 +23,8 @@ def _gpus(given: tuple[str, ...]) -> list[str]:
     return archs
 
 
-def _fix(judge: Judge, report: Report, dry_run: bool) -> list[repair.Removal]:
-    removals = repair.removals(judge)
+def _fix(examination: Examination, report: Report, dry_run: bool) -> list[repair.Removal]:
+    removals = repair.removals(examination)
     for removal in removals:
         verb = "would remove" if dry_run else "removing"
         click.echo(one_line(f"{verb} {shown(removal.path)} ({removal.reason})"), err=True)
@@ -71,15 +71,15 @@ def command(
         raise click.UsageError("give either --json or --sarif")
     with examine.surveying(_gpus(gpu)) as survey:
         examine.add_places(survey, paths, pids)
-        judge = Judge(survey)
-        report = examine.report_on(judge)
-        removals = _fix(judge, report, dry_run) if fix or dry_run else []
+        examination = Examination(survey)
+        report = examine.report_on(examination)
+        removals = _fix(examination, report, dry_run) if fix or dry_run else []
     if removals and not dry_run:
         with examine.surveying(_gpus(gpu)) as survey:
             left = [path for path in paths if os.path.lexists(path)]
             if left or not paths:
                 examine.add_places(survey, left, pids)
-            report = examine.report_on(Judge(survey))
+            report = examine.report_on(Examination(survey))
     if as_json:
         listed = {"removals": list(map(dataclasses.asdict, removals))} if fix or dry_run else {}
         echo_json({**dataclasses.asdict(report), **listed})

@@ -25,8 +25,8 @@ from buildkit.doctor.checks import (
     unused_crates,
     unwatched,
 )
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ERROR, FILE, GPU_CODE, NOTE, WARNING, Library, Report
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Build, Item
 from buildkit.doctor.places import cargo_target, folders, observed, process, python, store, wheel
 from buildkit.doctor.places.origin import PROJECT_MARKS, root_of
@@ -150,19 +150,21 @@ def add_places(survey: Survey, paths: Sequence[str], pids: Sequence[int]) -> Non
                 item.environment = process.loader_variables(pid)
 
 
-def library_of(judge: Judge, item: Item) -> Library:
-    programs = [each.path for each in judge.links.programs_with(item)]
-    return Library(item.path, judge.state(item), programs, item.kind, item.binary.fingerprint)
+def library_of(examination: Examination, item: Item) -> Library:
+    programs = [each.path for each in examination.links.programs_with(item)]
+    return Library(item.path, examination.state(item), programs, item.kind, item.binary.fingerprint)
 
 
-def report_on(judge: Judge) -> Report:
-    libraries = [library_of(judge, item) for item in judge.listed]
-    for path, verdict in judge.others.items():
+def report_on(examination: Examination) -> Report:
+    libraries = [library_of(examination, item) for item in examination.listed]
+    for path, verdict in examination.others.items():
         kind = GPU_CODE if path.endswith(DEVICE_CODE) else FILE
         libraries.append(Library(path, verdict.state, [], kind, None))
-    findings = [finding for module in _CHECKS for finding in module.check(judge)]
-    unasked = judge.survey.hidden - {item.path for item in judge.listed}
-    findings = [each for each in (*findings, *judge.survey.problems) if each.path not in unasked]
+    findings = [finding for module in _CHECKS for finding in module.check(examination)]
+    unasked = examination.survey.hidden - {item.path for item in examination.listed}
+    findings = [
+        each for each in (*findings, *examination.survey.problems) if each.path not in unasked
+    ]
     findings = list({(each.code, each.path, each.message): each for each in findings}.values())
     return Report(
         sorted(findings, key=lambda f: (ERROR, WARNING, NOTE).index(f.severity)), libraries

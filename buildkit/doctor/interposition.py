@@ -15,8 +15,8 @@ from buildkit.binary.dynamic import FUNCTION, GLOBAL, Dynamic, DynamicSymbol
 from buildkit.binary.linked_code import LinkedCode
 from buildkit.binary.loader import Loaded
 from buildkit.compile.diagnostics.explanations import demangled
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.loads import Load
 from buildkit.doctor.model import Item
 from buildkit.doctor.text import shown, some
@@ -32,8 +32,8 @@ _SOURCE_FILE = re.compile(r"\.(?:c|cc|cpp|cxx|cu)$")
 
 
 class Clashes:
-    def __init__(self, judge: Judge) -> None:
-        self._items = judge.survey.items
+    def __init__(self, examination: Examination) -> None:
+        self._items = examination.survey.items
         self._code: dict[Dynamic, LinkedCode] = {}
         self._texts: dict[Item, dict[str, tuple[str, set[str]]]] = {}
         self._known: dict[tuple[Dynamic, Dynamic], list[str]] = {}

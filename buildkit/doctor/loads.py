@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 from buildkit.binary.dynamic import Dynamic
 from buildkit.binary.loader import Loaded, Process, Search
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import PROGRAM
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
 from buildkit.doctor.places.python import active_environments
 from buildkit.doctor.text import shown
@@ -61,8 +61,8 @@ def _is_module(item: Item, dynamic: Dynamic) -> bool:
 
 
 class Loads:
-    def __init__(self, judge: Judge) -> None:
-        self._judge, self._survey = judge, judge.survey
+    def __init__(self, examination: Examination) -> None:
+        self._judge, self._survey = examination, examination.survey
         self._files: dict[str, Dynamic | None] = {}
         self._installations: dict[str, pip.Installation] = {}
 

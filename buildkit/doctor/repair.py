@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from buildkit.doctor.judge import Judge
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.model import Item
 from buildkit.freshness.verdict import STALE
 from buildkit.project.layout import is_within
@@ -36,7 +36,7 @@ def _of_script(run: cargo.Unit) -> list[str]:
     return [path for path in (run.trigger, *run.products) if _is_inside(path, run.target.folder)]
 
 
-def _remade(judge: Judge, item: Item) -> list[str]:
+def _remade(examination: Examination, item: Item) -> list[str]:
     if item.script:
         return _of_script(item.script)
     if item.crates:
@@ -46,28 +46,30 @@ def _remade(judge: Judge, item: Item) -> list[str]:
         paths = [item.path, unit.trigger, *edited]
         return [path for path in paths if _is_inside(path, unit.target.folder)] + embedded
     rule, build = item.rule, item.build
-    is_output = bool(rule and rule.recipe) or bool(judge.survey.step_of(item.path, build.root))
+    is_output = bool(rule and rule.recipe) or bool(
+        examination.survey.step_of(item.path, build.root)
+    )
     is_safe = _is_inside(item.path, build.folder) and item.verdict is None
-    committed = judge.survey.sources(build.root).is_committed(item.path)
+    committed = examination.survey.sources(build.root).is_committed(item.path)
     return [item.path] if is_output and is_safe and not committed else []
 
 
-def removals(judge: Judge) -> list[Removal]:
+def removals(examination: Examination) -> list[Removal]:
     found: dict[str, str] = {}
-    listed = set(judge.listed)
-    parts = [link.part for item in listed for link in judge.links.parts.get(item, [])]
-    parts += [link.part for item in parts for link in judge.links.parts.get(item, [])]
-    live = {item.script for item in judge.items if item.in_use}
-    for item in judge.items:
-        if item.path in judge.survey.hidden and item not in listed and item not in parts:
+    listed = set(examination.listed)
+    parts = [link.part for item in listed for link in examination.links.parts.get(item, [])]
+    parts += [link.part for item in parts for link in examination.links.parts.get(item, [])]
+    live = {item.script for item in examination.items if item.in_use}
+    for item in examination.items:
+        if item.path in examination.survey.hidden and item not in listed and item not in parts:
             continue
-        if item.script and item.script not in live and item in judge.links.spares:
+        if item.script and item.script not in live and item in examination.links.spares:
             found.update(dict.fromkeys(_of_script(item.script), "in no program"))
-        elif item.in_use and judge.state(item) == STALE:
-            found.update(dict.fromkeys(_remade(judge, item), "stale"))
-    for path, verdict in judge.others.items():
-        is_made = verdict.step and judge.survey.step_of(path, verdict.root)
-        is_own = is_made and not judge.survey.sources(verdict.root).is_committed(path)
+        elif item.in_use and examination.state(item) == STALE:
+            found.update(dict.fromkeys(_remade(examination, item), "stale"))
+    for path, verdict in examination.others.items():
+        is_made = verdict.step and examination.survey.step_of(path, verdict.root)
+        is_own = is_made and not examination.survey.sources(verdict.root).is_committed(path)
         if verdict.state == STALE and is_own and path.endswith(DEVICE_CODE):
             found[path] = "stale"
     return [Removal(path, reason) for path, reason in found.items()]

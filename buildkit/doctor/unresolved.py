@@ -11,8 +11,8 @@ from buildkit.binary import elf
 from buildkit.binary.dynamic import Dynamic, DynamicSymbol
 from buildkit.binary.loader import Loaded
 from buildkit.compile.diagnostics.explanations import demangled
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ERROR, NOTE, PROGRAM, WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.loads import Load, is_system
 from buildkit.doctor.text import shown, some
 from buildkit.tools import pip, torch
@@ -172,8 +172,8 @@ def _version(load: Load, asker: Loaded, library: Loaded, versions: list[str]) ->
 class Symbols:
     """Checks one load after another, and remembers what they have in common."""
 
-    def __init__(self, judge: Judge) -> None:
-        self._survey = judge.survey
+    def __init__(self, examination: Examination) -> None:
+        self._survey = examination.survey
         self._unmet: dict[tuple[object, ...], list[DynamicSymbol]] = {}
 
     def check(self, load: Load) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ARCHIVE, NOTE, SHARED, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
 from buildkit.doctor.text import shown
 from buildkit.project.foreign_files import files_under
@@ -22,19 +22,19 @@ def _size(item: Item) -> str:
     return f"{size:.1f} {unit}"
 
 
-def _whereabouts(judge: Judge, item: Item) -> str:
-    programs = ", ".join(shown(each.path) for each in judge.links.programs_with(item))
+def _whereabouts(examination: Examination, item: Item) -> str:
+    programs = ", ".join(shown(each.path) for each in examination.links.programs_with(item))
     return f"{shown(item.path)} is in {programs or 'no program'}"
 
 
-def check(judge: Judge) -> Iterator[Finding]:
+def check(examination: Examination) -> Iterator[Finding]:
     by_name: dict[str, list[Item]] = {}
-    for item in judge.listed:
+    for item in examination.listed:
         if item.kind in (ARCHIVE, SHARED):
             by_name.setdefault(item.name, []).append(item)
     for name, copies in by_name.items():
-        linked = [item for item in copies if judge.links.programs_with(item)]
-        where = [_whereabouts(judge, item) for item in linked]
+        linked = [item for item in copies if examination.links.programs_with(item)]
+        where = [_whereabouts(examination, item) for item in linked]
         for item in copies:
             if item not in linked and (not item.in_use if item.script else linked):
                 features = ", ".join(item.script.features) or "none" if item.script else ""
@@ -47,7 +47,7 @@ def check(judge: Judge) -> Iterator[Finding]:
                 )
                 yield Finding("unlinked-copy", NOTE, item.path, message, fix, where)
         profiles = {
-            program.build.folder for i in linked for program in judge.links.programs_with(i)
+            program.build.folder for i in linked for program in examination.links.programs_with(i)
         }
         if len(linked) > len(profiles) and len({item.content for item in linked}) > 1:
             message = f"programs of one build hold different copies of {name}"

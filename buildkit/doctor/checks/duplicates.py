@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from buildkit.binary.same_code import fixed_pieces, has_definition
 from buildkit.binary.symbols import Symbols
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ARCHIVE, ERROR, NOTE, WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
 from buildkit.doctor.text import shown, some
 
@@ -20,12 +20,12 @@ def _owners(archive: Item) -> _Owners:
     return {name: table for table in reversed(archive.symbols) for name in table.strong}
 
 
-def _links(judge: Judge) -> Iterator[tuple[Item | None, list[Item]]]:
+def _links(examination: Examination) -> Iterator[tuple[Item | None, list[Item]]]:
     """Each program with its archives. Those named together on the command line count as a link."""
-    named = [item for item in judge.items if item.is_named and item.kind == ARCHIVE]
-    programs = [item for item in judge.items if item.is_linked and item.in_use]
+    named = [item for item in examination.items if item.is_named and item.kind == ARCHIVE]
+    programs = [item for item in examination.items if item.is_linked and item.in_use]
     for program in programs:
-        parts = [link.part for link in judge.links.parts.get(program, [])]
+        parts = [link.part for link in examination.links.parts.get(program, [])]
         parts += named if program.is_named and program.inputs is None else []
         yield program, list(dict.fromkeys(part for part in parts if part.kind == ARCHIVE))
     if not any(program.is_named for program in programs):
@@ -70,17 +70,17 @@ def _clash(program: Item | None, pair: list[tuple[Item, _Owners]], names: list[s
     return Finding("duplicate-symbol", ERROR if used else WARNING, path, message, fix)
 
 
-def check(judge: Judge) -> Iterator[Finding]:
+def check(examination: Examination) -> Iterator[Finding]:
     owners: dict[Item, _Owners] = {}
-    for program, archives in _links(judge):
+    for program, archives in _links(examination):
         for archive in archives if len(archives) > 1 else ():
             if archive not in owners:
                 owners[archive] = {}
-                with judge.survey.reading(archive.path):
+                with examination.survey.reading(archive.path):
                     owners[archive] = _owners(archive)
         for first, second in itertools.combinations(archives, 2):
             names = sorted((owners[first].keys() & owners[second].keys()) - {"main"})
             are_rivals = program is None and first.name == second.name and first.script
             if names and not are_rivals:
-                with judge.survey.reading(first.path):
+                with examination.survey.reading(first.path):
                     yield _clash(program, [(first, owners[first]), (second, owners[second])], names)

@@ -10,8 +10,8 @@ from buildkit.binary import elf, fatbin
 from buildkit.binary.unpacking import Unpacker
 from buildkit.doctor import devices
 from buildkit.doctor.cuda_releases import Version, driver_for, first_with_ptx
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ERROR, WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
 
 _LARGEST_EMPTY = 16 << 10  # Bytes. An empty cubin takes one or two thousand.
@@ -107,18 +107,22 @@ def _on_gpu(item: Item, gpu: int, driver: Version | None) -> Finding | None:
     return None
 
 
-def check(judge: Judge) -> Iterator[Finding]:
+def check(examination: Examination) -> Iterator[Finding]:
     finals = [
         item
-        for item in judge.listed
+        for item in examination.listed
         if item.binary.archs
-        and (item.is_named or (item.in_use and not judge.links.users.get(item)) or item.is_linked)
+        and (
+            item.is_named
+            or (item.in_use and not examination.links.users.get(item))
+            or item.is_linked
+        )
     ]
     if not finals:
         return
-    asked = judge.survey.gpus
+    asked = examination.survey.gpus
     machine = devices.Machine([int(arch) for arch in asked], None) if asked else devices.ask()
     for item in finals:
-        with judge.survey.reading(item.path):
+        with examination.survey.reading(item.path):
             findings = [_on_gpu(item, gpu, machine.driver) for gpu in machine.gpus]
             yield from {each.message: each for each in findings if each}.values()

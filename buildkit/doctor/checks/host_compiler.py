@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 
 from buildkit.base.errors import UsageError
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ERROR, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.project.foreign_files import text_of
 from buildkit.project.toolchain import Toolchain
 
@@ -15,10 +15,10 @@ _BUILD_FILES = ("build.rs", "Makefile", "CMakeLists.txt", "setup.py", "pyproject
 _OWN_CHOICES = ("ccbin", "compiler-bindir", "CUDA_HOST_COMPILER", "allow-unsupported-compiler")
 
 
-def check(judge: Judge) -> Iterator[Finding]:
-    for root in judge.survey.roots:
+def check(examination: Examination) -> Iterator[Finding]:
+    for root in examination.survey.roots:
         text = "".join(text_of(f"{root}/{name}") for name in _BUILD_FILES)
-        if not judge.survey.sources(root).cuda_files or any(w in text for w in _OWN_CHOICES):
+        if not examination.survey.sources(root).cuda_files or any(w in text for w in _OWN_CHOICES):
             continue
         try:
             Toolchain(os.environ).vet([], "")

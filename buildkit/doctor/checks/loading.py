@@ -10,8 +10,8 @@ from buildkit.binary import loader
 from buildkit.binary.contents import read_if_binary
 from buildkit.binary.loader import Loaded
 from buildkit.doctor import cuda_libraries, interposition, unresolved
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ERROR, NOTE, PROGRAM, WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.loads import BY_PACKAGE, Load, Loads, is_system
 from buildkit.doctor.model import Item, shell
 from buildkit.doctor.text import shown
@@ -25,14 +25,14 @@ def _other_release(load: Load, name: str) -> str | None:
     return next((path for each, path in offered if each.startswith(stem + ".so.")), None)
 
 
-def _missing(judge: Judge, load: Load, asker: Loaded, name: str) -> Finding | None:
+def _missing(examination: Examination, load: Load, asker: Loaded, name: str) -> Finding | None:
     item = load.item
     message = f"{load.called(asker)} needs {name}, which the loader does not find"
     is_driver = name.startswith(("libcuda.", "libnvidia"))  # A build machine need not have it.
     fix = (
         f"install {name} or add its folder to LD_LIBRARY_PATH; or build with this machine's version"
     )
-    if own := judge.links.expected(item, name):
+    if own := examination.links.expected(item, name):
         folder = shell(os.path.dirname(own.path))
         severity, fix = WARNING, f"link with -Wl,-rpath,{folder}, or set LD_LIBRARY_PATH={folder}"
     elif item.kind == PROGRAM:
@@ -65,11 +65,17 @@ def _release(file: Loaded) -> list[int]:
     return [int(each) for each in re.findall(r"\.(\d{1,9})", file.real.rpartition(".so")[2])]
 
 
-def _displaced(judge: Judge, load: Load, asker: Loaded, name: str, found: Loaded) -> Finding | None:
+def _displaced(
+    examination: Examination, load: Load, asker: Loaded, name: str, found: Loaded
+) -> Finding | None:
     """The project's own build should win, and else the release that the binary points to."""
     if found.route == BY_PACKAGE or load.is_strangers:
         return None
-    own = judge.links.expected(load.item, name) if asker.real in judge.survey.items else None
+    own = (
+        examination.links.expected(load.item, name)
+        if asker.real in examination.survey.items
+        else None
+    )
     if own:
         binary = read_if_binary(found.real) if found.real != own.path else None
         if binary and Item(found.real, binary, own.build).content != own.content:
@@ -81,20 +87,20 @@ def _displaced(judge: Judge, load: Load, asker: Loaded, name: str, found: Loaded
     return None
 
 
-def _libraries(judge: Judge, load: Load) -> Iterator[Finding | None]:
+def _libraries(examination: Examination, load: Load) -> Iterator[Finding | None]:
     for asker in load.first.scope:
         for name, found in asker.needs.items():
             if found is None:
-                yield _missing(judge, load, asker, name)
+                yield _missing(examination, load, asker, name)
             elif not is_system(asker) or asker is load.first:
-                yield _displaced(judge, load, asker, name, found)
+                yield _displaced(examination, load, asker, name, found)
 
 
-def check(judge: Judge) -> Iterator[Finding]:
-    symbols, clashes = unresolved.Symbols(judge), interposition.Clashes(judge)
-    for load in Loads(judge):
-        with judge.survey.reading(load.item.path):
-            yield from filter(None, _libraries(judge, load))
+def check(examination: Examination) -> Iterator[Finding]:
+    symbols, clashes = unresolved.Symbols(examination), interposition.Clashes(examination)
+    for load in Loads(examination):
+        with examination.survey.reading(load.item.path):
+            yield from filter(None, _libraries(examination, load))
             yield from symbols.check(load)
             yield from clashes.check(load)
             if not load.is_running:  # What a process holds is checked as it is.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from buildkit.binary import ar, elf
 from buildkit.binary.symbols import Symbols
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ARCHIVE, NOTE, WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
 
 
@@ -37,8 +37,8 @@ def _repeats(archive: Item) -> Iterator[Finding]:
             yield Finding("repeated-member", NOTE, archive.path, message, "nothing needs doing")
 
 
-def check(judge: Judge) -> Iterator[Finding]:
-    for item in judge.listed:
+def check(examination: Examination) -> Iterator[Finding]:
+    for item in examination.listed:
         if item.kind == ARCHIVE and (item.in_use or item.is_named):
-            with judge.survey.reading(item.path):
+            with examination.survey.reading(item.path):
                 yield from _repeats(item)

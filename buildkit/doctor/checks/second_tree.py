@@ -6,8 +6,8 @@ import difflib
 import os
 from collections.abc import Iterator
 
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.sources import Sources
 from buildkit.doctor.text import shown
 from buildkit.project.foreign_files import modified, text_of
@@ -27,13 +27,15 @@ def _is_edited_twin(sources: Sources, twin: str, used: str, names_used: list[str
     return words[0] != words[1] and difflib.SequenceMatcher(None, *words).quick_ratio() >= 0.6
 
 
-def check(judge: Judge) -> Iterator[Finding]:
-    compiled = {path for item in judge.items if item.in_use for path in judge.inputs(item)}
+def check(examination: Examination) -> Iterator[Finding]:
+    compiled = {
+        path for item in examination.items if item.in_use for path in examination.inputs(item)
+    }
     neighbours: dict[str, list[str]] = {}
     for path in compiled:
         neighbours.setdefault(os.path.dirname(path), []).append(os.path.basename(path))
-    for root in judge.survey.roots:
-        sources, edits = judge.survey.sources(root), {}
+    for root in examination.survey.roots:
+        sources, edits = examination.survey.sources(root), {}
         for used in sorted(compiled):
             for twin in sources.by_name.get(os.path.basename(used), []):
                 names = neighbours[os.path.dirname(used)]

@@ -10,8 +10,8 @@ from typing import Any
 
 from buildkit.base import documents
 from buildkit.base.digests import Digests
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ERROR, NOTE, WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import shell
 from buildkit.doctor.text import shown
 from buildkit.project.foreign_files import files_under, modified, text_of
@@ -42,8 +42,8 @@ def _vendor_folders(folder: str) -> Iterator[str]:
         folder = os.path.dirname(folder)
 
 
-def _compiled_copy(judge: Judge, workspace: str, name: str) -> str | None:
-    targets = (target for target in judge.survey.targets.values() if target.root == workspace)
+def _compiled_copy(examination: Examination, workspace: str, name: str) -> str | None:
+    targets = (target for target in examination.survey.targets.values() if target.root == workspace)
     units = [unit for target in targets for unit in target.units if unit.package == name]
     latest = sorted(units, key=lambda unit: -unit.started)
     return next((unit.package_folder for unit in latest if unit.package_folder), None)
@@ -63,7 +63,7 @@ def _edits(copy: str, compiled: str | None) -> list[str] | None:
     return [path for path, twin in newer if text_of(path) != text_of(twin)]
 
 
-def _unused(judge: Judge, workspace: str, manifests: list[str]) -> Iterator[Finding]:
+def _unused(examination: Examination, workspace: str, manifests: list[str]) -> Iterator[Finding]:
     lock = _toml(f"{workspace}/Cargo.lock")
     packages = _tables(lock.get("package"))
     patches = lock["patch"].get("unused") if isinstance(lock.get("patch"), dict) else None
@@ -76,7 +76,7 @@ def _unused(judge: Judge, workspace: str, manifests: list[str]) -> Iterator[Find
         locked = [each for each in packages if each.get("name") == name]
         if not isinstance(name, str) or not locked or any(is_within(copy, v) for v in vendored):
             continue
-        compiled = _compiled_copy(judge, workspace, name)
+        compiled = _compiled_copy(examination, workspace, name)
         is_local = any("source" not in each for each in locked)
         if is_local and (compiled is None or len(locked) > 1 or os.path.samefile(compiled, copy)):
             continue
@@ -103,10 +103,10 @@ def _unused(judge: Judge, workspace: str, manifests: list[str]) -> Iterator[Find
         yield Finding("unused-copy", severity, copy, message, fix, others)
 
 
-def check(judge: Judge) -> Iterator[Finding]:
-    for root in judge.survey.roots:
-        manifests = judge.survey.sources(root).by_name.get("Cargo.toml", [])
-        workspaces = {t.root for t in judge.survey.targets.values()} | {
+def check(examination: Examination) -> Iterator[Finding]:
+    for root in examination.survey.roots:
+        manifests = examination.survey.sources(root).by_name.get("Cargo.toml", [])
+        workspaces = {t.root for t in examination.survey.targets.values()} | {
             cargo.workspace_around(root)
         }
         for workspace in sorted(filter(None, workspaces)):
@@ -117,4 +117,4 @@ def check(judge: Judge) -> Iterator[Finding]:
                 for entry in _tables(registry)
                 if "path" in entry
             ]
-            yield from _unused(judge, workspace, sorted({*inside, *outside}))
+            yield from _unused(examination, workspace, sorted({*inside, *outside}))

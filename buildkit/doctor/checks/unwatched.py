@@ -6,8 +6,8 @@ import functools
 import os
 from collections.abc import Iterator
 
+from buildkit.doctor.examination import Examination
 from buildkit.doctor.findings import ERROR, WARNING, Finding
-from buildkit.doctor.judge import Judge
 from buildkit.doctor.model import Item
 from buildkit.doctor.text import shown, some
 from buildkit.freshness.verdict import differences
@@ -38,27 +38,27 @@ def _watchers(item: Item) -> Iterator[tuple[str, list[str]]]:
         yield next(iter(plan.files), f"{plan.folder}/build.ninja"), watched
 
 
-def _inputs(judge: Judge, item: Item) -> list[str]:
+def _inputs(examination: Examination, item: Item) -> list[str]:
     if item.crates:  # Only PTX comes straight from a build script into a program.
         products = (p for run in item.crates if run.embeds_device_code for p in run.products)
-        steps = (judge.survey.step_of(path, item.build.root) for path in products)
+        steps = (examination.survey.step_of(path, item.build.root) for path in products)
         read = (fact for step in steps if step for fact in step.get("sources", ()))
         names = [fact[5:] for fact in read if fact.startswith("file:") and fact[5] != "<"]
-        return [os.path.join(item.build.root, n) for n in names] + judge.guessed_inputs(item)
-    return judge.own_inputs(item)
+        return [os.path.join(item.build.root, n) for n in names] + examination.guessed_inputs(item)
+    return examination.own_inputs(item)
 
 
-def check(judge: Judge) -> Iterator[Finding]:
+def check(examination: Examination) -> Iterator[Finding]:
     missed: dict[str, dict[str, bool]] = {}  # For each build file: path, and whether it changed.
     resolved = functools.cache(os.path.realpath)
-    for item in judge.items:
+    for item in examination.items:
         for owner, watched in _watchers(item) if item.in_use else ():
             root = item.build.root
             changed = {
-                os.path.join(root, each.subject) for each in differences(judge.reasons(item))
+                os.path.join(root, each.subject) for each in differences(examination.reasons(item))
             }
             folders = tuple(resolved(path) + "/" for path in watched)
-            for path in _inputs(judge, item):
+            for path in _inputs(examination, item):
                 is_source = is_within(path, root) and not is_within(path, item.build.tree or "\0")
                 if is_source and not (resolved(path) + "/").startswith(folders):
                     known = missed.setdefault(owner, {})

@@ -22,7 +22,7 @@ from buildkit.project.foreign_files import modified
 from buildkit.project.suffixes import C_FAMILY
 
 
-class Judge:
+class Examination:
     def __init__(self, survey: Survey) -> None:
         self.survey, self.links = survey, Links(survey)
         self._verdicts: dict[Item, Verdict] = {}
