@@ -34,8 +34,8 @@ def test_the_manuals_commands(sealed, tmp_path):
     program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m prover "$@"\n')
     program.chmod(0o755)
     env = {"PATH": f"{program.parent}:{os.environ['PATH']}", "params": str(tmp_path)}
-    built = os.environ.get("PROVER_FILECOIN_LIB")
-    script = "".join(code for code in EXAMPLES if not (built and "filecoin build" in code))
+    # A fixture has built the library. Under these variables it would be made again, while in use.
+    script = "".join(code for code in EXAMPLES if "filecoin build" not in code)
     cleanup = "trap 'kill $(jobs -p) 2>&- || true' EXIT\n"
     said = run("timeout", 1200, "bash", "-euc", cleanup + script, cwd=tmp_path, env=env).stdout
     assert "filecoin-proofs-api accepted 3 of 192 bytes" in said
