@@ -12,14 +12,19 @@ fn main() {
     let archive = match env::var_os("GROTH16_CUDA_LIB") {
         Some(path) => fs::canonicalize(path).expect("GROTH16_CUDA_LIB names no file"),
         None => {
-            println!("cargo:rerun-if-changed=a-file-that-never-exists");
+            for watched in ["..", "../../buildkit/include", "a-file-that-never-exists"] {
+                println!("cargo:rerun-if-changed={watched}");
+            }
             fresh_archive()
         }
     };
     println!("cargo:rerun-if-changed={}", archive.display());
-    link_static(archive.parent().unwrap(), "groth16_cuda");
-
+    // A copy in cargo's folder is one that `buildkit doctor` can name as linked.
     let contents = fs::read(&archive).expect("the archive cannot be read");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    fs::write(out.join("libgroth16_cuda.a"), &contents).expect("the archive cannot be copied");
+    link_static(&out, "groth16_cuda");
+
     let mark = b"__cudaRegisterFatBinary";
     if contents.windows(mark.len()).any(|window| window == mark) {
         link_static(&cuda_runtime_folder(), "cudart_static");

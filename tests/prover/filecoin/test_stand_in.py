@@ -69,6 +69,6 @@ def test_the_manuals_patch_takes_in_another_workspace(tmp_path):
 
 
 def test_doctor_names_the_copy_of_the_kernels_that_is_linked(caller):
-    report = buildkit_cli("doctor", caller, "--json").stdout
-    print(report)
-    assert "csrc/groth16/prover.cpp" in json.dumps(json.loads(report))
+    libraries = json.loads(buildkit_cli("doctor", caller, "--json").stdout)["libraries"]
+    [kernels] = [each for each in libraries if each["path"].endswith("/libgroth16_cuda.a")]
+    assert (kernels["state"], kernels["linked_into"]) == ("fresh", [str(caller)])
