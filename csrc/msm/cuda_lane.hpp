@@ -37,13 +37,14 @@ class MsmLane {
   template <class Fr, class Sum>
   void for_each_round(const MsmPlan& plan, const DeviceScalars& scalars, gpu::PhaseTimer& timer,
                       const Sum& sum) const {
+    constexpr size_t kSmallestPoint = sizeof(AffineOf<G1<Bn254>>);  // Each sum checks its own.
     uint32_t* const offsets = words_.data() + capacity_.entries;
     uint32_t* const bare_offsets = offsets + capacity_.buckets + 1;
     uint32_t* const cursors = bare_offsets + capacity_.buckets + 1;
     const SortBuffers buffers{
         words_.data(), offsets, bare_offsets, cursors, cursors + capacity_.buckets, scratch()};
     for (const Round& round : plan.rounds) {
-      expect_room(round, 0);
+      expect_room(round, kSmallestPoint);
       SortedDigits digits;
       timer.measure("sort", stream_,
                     [&] { digits = DigitKernels<Fr>::sort(scalars, round, buffers, stream_); });
