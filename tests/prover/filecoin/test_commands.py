@@ -23,22 +23,31 @@ def wrapped_c1(sealed):
     return reference.read_case(sealed("porep")).vanilla_proofs[0]
 
 
-def test_the_manuals_commands(sealed, tmp_path):
-    """The PoRep key is ours, since bellperson takes many times as long to make one."""
+def run_example(naming, folder):
+    [code] = [each for each in EXAMPLES if naming in each]
+    program = folder / "bin" / "prover"
+    program.parent.mkdir(exist_ok=True)
+    program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m prover "$@"\n')
+    program.chmod(0o755)
+    env = {"PATH": f"{program.parent}:{os.environ['PATH']}", "params": str(folder)}
+    cleanup = "trap 'kill $(jobs -p) 2>&- || true' EXIT\n"
+    return run("timeout", 1200, "bash", "-euc", cleanup + code, cwd=folder, env=env).stdout
+
+
+def test_the_manuals_daemon_and_benchmark(built, tmp_path):
     pytest.importorskip("grpc_health")
-    case, program = sealed("porep"), tmp_path / "bin" / "prover"
+    assert "curio.sock" in run_example("prover serve", tmp_path)
+    assert "accepted 3 of 192 bytes" in run_example("filecoin bench", tmp_path)
+
+
+@pytest.mark.long
+def test_the_manuals_proof_of_a_c1_file(sealed, tmp_path):
+    """The key is ours, since bellperson takes many times as long to make one."""
+    case = sealed("porep")
     job = Job(reference.read_case(case))
     bench.open_test_key(job, tmp_path, with_params=True, expected_proofs=1).close()
     (tmp_path / "c1.json").write_bytes(wrapped_c1(sealed))
-    program.parent.mkdir()
-    program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m prover "$@"\n')
-    program.chmod(0o755)
-    env = {"PATH": f"{program.parent}:{os.environ['PATH']}", "params": str(tmp_path)}
-    # A fixture has built the library. Under these variables it would be made again, while in use.
-    script = "".join(code for code in EXAMPLES if "filecoin build" not in code)
-    cleanup = "trap 'kill $(jobs -p) 2>&- || true' EXIT\n"
-    said = run("timeout", 1200, "bash", "-euc", cleanup + script, cwd=tmp_path, env=env).stdout
-    assert "filecoin-proofs-api accepted 3 of 192 bytes" in said
+    run_example("filecoin prove", tmp_path)
     assert reference.run(tmp_path, "verify", tmp_path / "proof.bin", case).returncode == 0
     (tmp_path / job.params_name).unlink()
 
