@@ -302,6 +302,16 @@ def test_cargo_can_clean_a_tree_that_it_built_without_us(app):
     assert not (app.root / "target").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
+def test_a_new_version_leaves_no_stale_product(app):
+    app.write({"Cargo.toml": MANIFEST, "src/main.rs": "fn main() {}"})
+    app.buildkit("run", "--", *CARGO)
+    app.edit("Cargo.toml", "0.1.0", "0.2.0")
+    assert app.buildkit("run", "--", *CARGO).stderr.splitlines()[-1].endswith(" target/debug/app")
+    assert {each["state"] for each in app.json("doctor")["libraries"]} == {"fresh"}
+
+
 def test_what_a_killed_run_took_away_comes_back(app):
     rules = "app:\n\t@test ! -e wait || { echo waiting; read answer; exit 1; }\n"
     app.write({"Makefile": rules + "\tcc -DVALUE=1 main.c -o app\n", "main.c": MAIN})

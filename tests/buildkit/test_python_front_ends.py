@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 import sysconfig
@@ -205,3 +206,27 @@ def test_stamps_alone_compare_the_packages_of_the_modules_own_environment(projec
     assert said().startswith("fresh")
     project.write({f"{installed}/framework/framework.h": HEADER % 11})
     assert "built with another framework than this environment has" in said()
+
+
+@pytest.mark.slow
+def test_every_command_of_the_page_for_extension_authors(ends):
+    project = ends.project
+    project.edit("pyproject.toml", 'name = "ext"', 'name = "scale"')
+    project.write({"train.py": "import buildkit, ext\nbuildkit.assert_fresh(ext)\n"})
+    for name in ("venv", "other-venv"):
+        python = ends.environment(name, "framework")
+        project.write({python.with_name("pip"): f'#!/bin/sh\nexec {python} -m pip "$@"\n'})
+    folders = [ends.beside / "venv/bin", Path(sys.executable).parent, project.env["PATH"]]
+    project.env |= {"PATH": ":".join(map(str, folders)), "VIRTUAL_ENV": str(ends.beside / "venv")}
+    page = (Path(__file__).parents[2] / "docs/extensions.md").read_text()
+    lines = "".join(re.findall(r"(?s)```sh\n(.*?)```", page)).splitlines()
+    assert len(lines) > 10
+    for line in lines:
+        line = line.replace("/srv/venv", "../other-venv").replace("cp312-cp312-linux_x86_64", "*")
+        if "--pid" in line:  # Asked from a process that has imported the module.
+            asking = line.partition("#")[0].replace("4242", "$PPID")
+            line = f"python -c {shlex.quote(f'import ext, os; os.system({asking!r})')}"
+        done = project.call("sh", "-c", line)
+        said = done.stdout + done.stderr
+        assert not re.search(r"(?m)^(?:stale|unknown) ", said), f"{line}\n{said}"
+        assert "fresh " in said or "train.py" in line, f"{line}\n{said}"

@@ -13,6 +13,7 @@ CPP_EXTENSION = '''import importlib.util, os, subprocess, sysconfig, time
 def load(name, source):
     folder = f"{os.environ['XDG_CACHE_HOME']}/torch_extensions/py3_cu130/{name}"
     os.makedirs(folder, exist_ok=True)
+    open(source).read()  # torch hashes its sources.
     flags = f"-isystem {os.path.dirname(__file__)}/include -isystem {sysconfig.get_path('include')}"
     rules = f"""cflags = -DTORCH_EXTENSION_NAME={name} {flags} -fPIC
 rule compile
@@ -94,6 +95,9 @@ def test_it_is_cached_stamped_and_found(jit):
     assert states(jit) == ["stale"]
     assert "value.h changed" in jit.call(python, "train.py", "asserts", status=1).stderr
     assert run(jit, python, "train.py", "asserts")[:2] == (30, ["ext.c"])
+    jit.edit("ext.c", "VALUE * FACTOR", "VALUE + FACTOR")
+    assert run(jit, python, "train.py", "asserts")[0] == 13
+    jit.edit("ext.c", "VALUE + FACTOR", "VALUE * FACTOR")
     jit.edit("value.h", "3", "2")
     shutil.rmtree(jit.folder)
     assert run(jit, environment(jit, "second"), "train.py") == (20, [], fingerprint)

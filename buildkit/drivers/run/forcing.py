@@ -130,7 +130,8 @@ class Forcing:
             return
         step = self.journal.steps[output["step"]]
         is_source = output.get("is_edited") and not output["kind"]
-        is_configured = step["kind"] == steps.CONFIGURE or output.get("is_rules")
+        is_rules = output.get("is_rules") and not self._is_scripted(path, step)
+        is_configured = step["kind"] == steps.CONFIGURE or is_rules
         is_installed_copy = is_packaged(path.removeprefix(self.evidence.root))
         if not output["kind"] and path not in self.intact and not is_configured:
             if is_source or not output.get("is_used") or self._is_seed(path, step):
@@ -140,6 +141,12 @@ class Forcing:
             self.withdrawals.hold(path)
         elif self._is_wanted(output) or is_configured:
             self.withdrawals.age(path)
+
+    def _is_scripted(self, path: str, step: Step) -> bool:
+        """Rules that this command writes before it starts the tool, perhaps only if they differ."""
+        is_own = self.journal.commands[step["command"]]["key"] == self.command["key"]
+        is_by_script = step["planner"][0] in ("python", "sh") and path in self.intact
+        return is_own and is_by_script and path.endswith((".ninja", ".mk", "/Makefile"))
 
     def _is_seed(self, path: str, step: Step) -> bool:
         program, folder, _ = step["planner"]

@@ -164,7 +164,9 @@ class Notes:
                 for p in history.sought.get(path, ())
                 if not planners.only_rehearses(p.program, p.argv)
             ]
-            is_wanted = (is_own and (askers or path not in unmade)) or any(
+            # A tracker asks for all that it wants. An old version's files have other names.
+            is_kept = path not in unmade and step["planner"][0] not in planners.TRACKERS
+            is_wanted = (is_own and (askers or is_kept)) or any(
                 [each.program, each.cwd] == step["planner"][:2]
                 and each.program in planners.SCHEDULERS
                 for each in askers

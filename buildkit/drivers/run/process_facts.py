@@ -18,10 +18,10 @@ from buildkit.observe import answers
 from buildkit.observe.facts import CHANGING, Facts, Inputs, absorb
 from buildkit.observe.listings import Patterns, matters
 from buildkit.observe.trace import Process
-from buildkit.project.foreign_files import looks_native, text_of, touched
+from buildkit.project.foreign_files import looks_native, modified, text_of, touched
 from buildkit.project.layout import is_within, tidy
 from buildkit.project.suffixes import C_FAMILY
-from buildkit.project.system_folders import is_installed
+from buildkit.project.system_folders import is_installed, is_packaged
 from buildkit.tools import planners
 
 # Any other program that asks about a file and starts nothing may take its size or date for content.
@@ -124,7 +124,10 @@ class ProcessFacts:
     def _changed_under_us(self, path: str) -> bool:
         real = self.history.real(path)
         is_ours = self._is_made_now(real) or real in self.aged
-        return not is_ours and self.started <= touched(real) <= time.time_ns()
+        if is_ours or not self.started <= touched(real) <= time.time_ns():
+            return False
+        # uv installs by hard links, and each new one changes the ctime of all the others.
+        return not is_packaged(real) or modified(real) >= self.started
 
     def _path_facts(self, kind: str, spelled: str) -> tuple[Facts, bool]:
         path, real = tidy(spelled), self.history.real(spelled)
