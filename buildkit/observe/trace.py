@@ -28,7 +28,7 @@ _SESSION_SERVERS = re.compile(r"nscd|systemd|dbus|/dev/log|ssh|gpg|X11|nvidia|py
 
 def tracer_program(folder: str) -> str:
     here = os.path.dirname(__file__)
-    headers = [f"{here}/tracer_{part}.h" for part in ("calls", "log")]
+    headers = [f"{here}/tracer_{part}.h" for part in ("calls", "guest", "log")]
     return native_helper(folder, f"{here}/tracer.c", ["-O1"], headers)
 
 

@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 
 #include "tracer_calls.h"
+#include "tracer_guest.h"
 
 // Linux 5.3's ptrace_syscall_info, which older C libraries lack.
 enum { kGetCallInfo = 0x420e, kEntry = 1, kExit = 2, kBuckets = 1024 };
@@ -32,6 +33,7 @@ struct Thread {
   struct Thread* next;
   int has_stopped, leaves_last;
   struct Call call;
+  struct Pace pace;
 };
 
 static struct Thread* threads[kBuckets];
@@ -59,6 +61,7 @@ static void let_go(struct Thread* thread, int signal);
 
 static void drop(struct Thread* thread) {
   struct Process* process = thread->process;
+  if (thread->tid == guest) release_guest();
   *place_of(thread->tid) = thread->next;
   free(thread);
   if (process && --process->threads == 0) {
@@ -71,12 +74,14 @@ static void drop(struct Thread* thread) {
 }
 
 static void let_go(struct Thread* thread, int signal) {
+  if (thread->tid == guest) release_guest();
   ptrace(PTRACE_DETACH, thread->tid, NULL, (void*)(long)signal);
   drop(thread);
 }
 
 static void resume(struct Thread* thread, int signal) {
   if (thread->process->is_leaving) return let_go(thread, signal);
+  if (thread->process->is_recorded && thread->tid == guest) release_guest();
   ptrace(thread->process->is_recorded ? PTRACE_CONT : PTRACE_SYSCALL, thread->tid, NULL,
          (void*)(long)signal);
 }
@@ -205,6 +210,7 @@ static void at_call(struct Thread* thread) {
     uint64_t own_tracer = CLONE_UNTRACED | CLONE_VM;
     if ((clone_flags(thread) & own_tracer) == own_tracer) return leave(thread, NULL);
   }
+  keep_pace(thread->tid, &thread->pace, call->number);
   resume(thread, 0);
 }
 
@@ -281,6 +287,7 @@ int main(int argc, char** argv) {
   for (size_t i = 0; i < 4; ++i) sigaction(passed_on[i], &action, NULL);
   sigprocmask(SIG_SETMASK, &usual, NULL);
   signal(SIGXFSZ, SIG_IGN);
+  prepare_for_guests();
   read_settled(argv[3]);
   long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
                  PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
@@ -291,6 +298,7 @@ int main(int argc, char** argv) {
   }
   close(gate[1]);
   int status = follow();
+  release_guest();
   EACH_THREAD(left) {
     if (left->process) emit('o', left->process->pid, "it was still running when the command ended");
   }

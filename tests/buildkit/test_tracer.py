@@ -62,3 +62,15 @@ def test_a_log_that_is_cut_or_damaged_is_never_a_crash(trace, tmp_path):
         assert not Trace(str(path)).is_whole
         path.write_bytes(log[:at] + chance.choice([b"\0", b"\0X", b"\0P9 9\0", b"\xff"]) + log[at:])
         Trace(str(path))
+
+
+def test_a_busy_process_and_its_children_keep_all_their_cores(trace):
+    code = f"""import os, subprocess
+for _ in range(20):
+    [os.getppid() for _ in range(200)]
+    assert os.sched_getaffinity(0) == {os.sched_getaffinity(0)}
+    [os.getppid() for _ in range(200)]
+    if not (child := os.fork()):
+        os._exit(os.sched_getaffinity(0) != {os.sched_getaffinity(0)})
+    assert os.waitpid(child, 0)[1] == 0"""
+    assert trace(sys.executable, "-Sc", code).is_whole
