@@ -82,7 +82,8 @@ def absorb(facts: Facts, more: Facts) -> None:
     """Merges `more` into `facts`."""
     both = {fact: facts[fact] for fact in facts.keys() & more.keys() if facts[fact] != more[fact]}
     facts.update(more)
-    facts.update(merge([both, {fact: more[fact] for fact in both}]))
+    if both:
+        facts.update(merge([both, {fact: more[fact] for fact in both}]))
 
 
 def without_generated(facts: Facts) -> Facts:

@@ -174,14 +174,12 @@ class Derivation:
     def _part(self, version: Version, writer: Process, when: int) -> str:
         """A copy of one binary does not rest on the others that the same process copied."""
         inputs, output = self.history.inputs[writer], self.outputs.get(version.path, {})
+        if not output.get("kind") or writer in self.history.launches:
+            return self.step_at(writer, when)
         read = [
             (at, each.version) for at, each in enumerate(inputs) if self._is_binary(each.version)
         ]
-        if (
-            output.get("kind")
-            and writer not in self.history.launches
-            and len({v for _, v in read}) > 1
-        ):
+        if len({v for _, v in read}) > 1:
             for _, original in read:
                 if (
                     original
