@@ -58,7 +58,7 @@ def _build(project: Project, options: settings.Options, jobs: int | None = None)
 def locate(root: PathLike, target: str) -> Artifact | None:
     """The stored build of `target` that matches the sources in `root`.
 
-    It is of the profile last built. The environment and the system's compilers are not compared.
+    It is of the profile last built. The caller's toolchain and environment are not compared.
     Returns None if there is no build yet, or if `root` is an installed package that has since been
     upgraded. Raises StaleBuildError if the sources have changed, unless BUILDKIT_AUTO=1, which
     builds them. BUILDKIT_PIN names a build to return whatever the sources say.

@@ -105,7 +105,9 @@ class Execution:
                 documents.write_bytes(note_path, note)
                 argv += ["-Xlinker", note_path]
             if command.family != NVCC and command.sources:
-                argv.append(colours.ALWAYS)
+                # A wrapper may take the last word for the source, so it goes there only to win.
+                is_contested = any(map(colours.FLAG.fullmatch, command.arguments))
+                argv.insert(len(argv) if is_contested else len(command.program), colours.ALWAYS)
             if may_replay(command, environment):
                 asked = [*command.without_threads(argv), "--dryrun"]
                 dryrun = context.processes.run(asked, command.cwd, environment)

@@ -12,7 +12,6 @@ from buildkit.base import documents
 from buildkit.observe import facts
 from buildkit.observe.facts import Reason, Snapshot
 from buildkit.project.settings import Options
-from buildkit.project.system_folders import DISTRIBUTION
 from buildkit.store import artifacts
 from buildkit.store.projects import record_id
 
@@ -95,22 +94,6 @@ def source_reasons(now: Snapshot, record: Record, manifest: Document) -> list[Re
     return sorted(now.reasons(facts.without_generated(own)), key=str)
 
 
-def _installed_reasons(now: Snapshot, record: Record, manifest: Document) -> list[Reason]:
-    """SDKs and packages that differ. A machine that only runs the build need not have them."""
-    read = facts.named(record.system, "file").items()
-    edited = {
-        name
-        for name, digest in read
-        if not name.startswith(DISTRIBUTION)
-        and (now.digests.file(now.layout.path(name)) or digest) != digest
-    }
-    if not edited:
-        return []
-    from buildkit.freshness.system_files import changed_since
-
-    return [each for each in changed_since(now, record, manifest) if each.subject in edited]
-
-
 def _differs_too(now: Snapshot, record: Record, reasons: list[Reason]) -> bool:
     """Whether a file that ruled out a later build rules this one out. Its steps stay unread."""
     about = (f"file:{reason.subject}" for reason in reasons)
@@ -165,9 +148,7 @@ def judge_target(project: Project, target: str) -> TargetBuild | None:
         if manifest is None or (latest and _differs_too(now, record, latest.reasons)):
             continue
         with_data = {"steps": manifest["steps"] + manifest.get("bundle", {}).get("steps", [])}
-        reasons = source_reasons(now, record, with_data) or _installed_reasons(
-            now, record, with_data
-        )
+        reasons = source_reasons(now, record, with_data)
         verdict = TargetBuild(request, record, manifest, reasons)
         if not verdict.reasons:
             if is_intact(project, manifest):

@@ -153,6 +153,9 @@ class Toolchain:
             subject = f"{self.version()} cannot take {' or '.join(subjects)}"
             raise UsageError(subject, "; ".join(causes), "; ".join(fixes))
 
+    def refuses(self, archs: list[str]) -> bool:
+        return bool(self.nvcc and self._arch_problem(self.nvcc, archs))
+
     def _arch_problem(self, nvcc: str, archs: list[str]) -> tuple[str, str, str] | None:
         known = sorted(set(re.findall(r"compute_(\d+)", self._ask(nvcc, "--list-gpu-arch")[1])))
         archs = [arch for arch in archs if arch not in (*ARCH_SETS, "OFF")]

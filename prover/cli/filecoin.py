@@ -20,7 +20,12 @@ _KINDS = [kind.name.lower().replace("_", "-") for kind in Kind]
 
 @click.group("filecoin", short_help="Prove Filecoin's sectors.")
 def command() -> None:
-    """Filecoin's proofs, from vanilla proofs. `prover serve --filecoin` answers Curio."""
+    """Filecoin's proofs, from vanilla proofs. `prover serve --filecoin` answers Curio.
+
+    \b
+    Example:
+      prover filecoin bench --kind window-post --sector-size 2K
+    """
 
 
 @command.command(short_help="Build the synthesis library, with cargo.")

@@ -29,7 +29,7 @@ UNIT = """#include <stdio.h>
 #define OPTIONAL 0
 #endif
 __attribute__((constructor)) static void show(void) {{
-  printf("%s %d %d %d %d %d %d\\n", __FILE__ + sizeof __FILE__ - 5,
+  printf("%s %d %d %d %d %d %d\\n", __LINE__ ? __FILE__ + sizeof __FILE__ - 5 : 0,
          {digit}, HEADER, OPTIONAL, CONFIG, TABLE, LISTED);
 }}
 """

@@ -9,7 +9,7 @@ import pytest
 
 import prover
 from tests.prover.checkout import DEFINES, PROVE, SHOW, Checkout, flip_one_byte
-from tests.prover.support import ROOT, cli, refusal, run
+from tests.prover.support import cli, refusal, run
 
 
 @pytest.fixture
@@ -21,10 +21,14 @@ def copy(tmp_path):
     return copy
 
 
-def readmes_report():
-    """A pattern for what the README says that doctor prints."""
-    (shown,) = re.findall(r"(?s)\$ buildkit doctor\n(.*?)```", (ROOT / "README.md").read_text())
-    return "(?s)" + ".*".join(map(re.escape, shown.split("…")))
+REPORT = """…
+error[stale]: …/libgroth16.so
+  csrc/field/carry.cuh changed
+    csrc/groth16/quotient_kernels.cu: stale (csrc/field/carry.cuh changed)
+    csrc/msm/sort.cu: stale (csrc/field/carry.cuh changed)
+    …
+  fix: buildkit build
+…"""
 
 
 def test_one_byte_of_a_cuh(copy, tmp_path):
@@ -36,7 +40,8 @@ def test_one_byte_of_a_cuh(copy, tmp_path):
     error = copy.import_error()
     assert "carry.cuh" in error and "buildkit build" in error
     report = copy.python("-m", "buildkit", "doctor", status=1).stdout
-    assert re.fullmatch(readmes_report(), report.replace(" -DGROTH16_WERROR=ON", "")), report
+    pattern = "(?s)" + ".*".join(map(re.escape, REPORT.split("…")))
+    assert re.fullmatch(pattern, report.replace(" -DGROTH16_WERROR=ON", "")), report
     assert "Usage" in copy.python("-m", "prover", "--help").stdout
     assert "carry.cuh" in copy.python("-m", "prover", *PROVE, status=1).stderr
     assert not (tmp_path / "proof.json").exists()

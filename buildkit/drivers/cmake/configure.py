@@ -80,6 +80,9 @@ class Configurer:
         if "CMAKE_CUDA_ARCHITECTURES" in defines and not request.archs:
             self.archs, self.why_archs = [], ""
         self._defined = " ".join(defines.values())
+        # The project may choose its own host compiler, so that alone is no reason to refuse yet.
+        if request.archs and self.toolchain.refuses(self.archs):
+            self._vet()
 
     def _command(self) -> list[str]:
         environment, nvcc = self.environment, self.toolchain.nvcc
@@ -148,6 +151,9 @@ class Configurer:
                 "none was found through CUDACXX, CUDA_HOME, PATH or NVIDIA's wheels",
                 toolchains.INSTALL_NVCC,
             )
+        self._vet()
+
+    def _vet(self) -> None:
         listing = os.fsdecode(documents.read_bytes(f"{self.source}/CMakeLists.txt"))
         self.toolchain.vet(self.archs, f"{listing} {self._defined}")
 
