@@ -107,7 +107,10 @@ def rust_examples(tmp_path_factory):
 
 def test_rust_has_its_structs_as_c_has_them(c_layouts, rust_examples):
     lines = run(rust_examples / "layout").stdout.splitlines()
-    assert set(lines) <= c_layouts
+    # `sys` is public, so its options cannot gain fields. `struct_size` tells the library.
+    (options,) = (line for line in c_layouts if line.startswith("g16_options "))
+    name, _, *members = options.split()
+    assert set(lines) <= c_layouts | {" ".join([name, "48", *members[:8]])}
     assert len(lines) == (ROOT / "csrc/rust/src/sys.rs").read_text().count("#[repr(C)]")
 
 

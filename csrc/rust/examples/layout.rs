@@ -26,8 +26,7 @@ fn main() {
     layout!(g16_proof: a b c);
     layout!(g16_vk_points: curve alpha beta gamma delta ic ic_count);
     layout!(g16_options:
-        struct_size backend device expected_proofs device_memory r1cs trusted_vk dense_share
-        circuit);
+        struct_size backend device expected_proofs device_memory r1cs trusted_vk dense_share);
     layout!(g16_test_blinding: r s);
     layout!(g16_bitmap: words length);
     layout!(g16_assignment:

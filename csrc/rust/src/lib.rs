@@ -190,7 +190,6 @@ impl Key {
             r1cs: ptr::null(),
             trusted_vk: options.trusted_vk.map_or(ptr::null(), |vk| vk.0 .0),
             dense_share: options.dense_share,
-            circuit: ptr::null(),
         };
         // SAFETY: both arguments outlive the call.
         let open = |key: &mut _| unsafe { sys::g16_key_open(path.as_ptr(), &options, key) };

@@ -56,7 +56,6 @@ pub struct g16_options {
     pub r1cs: *const c_char,
     pub trusted_vk: *const c_void,
     pub dense_share: f64,
-    pub circuit: *const c_void,
 }
 
 #[repr(C)]
