@@ -32,12 +32,27 @@ class Digests:
     def __init__(self, path: str | None = None) -> None:
         self._path = path
         # Most saves add a few digests to thousands, so the latest have a small file of their own.
-        self._latest: dict[str, str] = documents.read_cache(f"{path}-latest") if path else {}
-        self._files: dict[str, str] = documents.read_cache(path) if path else {}
-        self._files.update(self._latest)
+        self._latest: dict[str, str] = {}
+        self._files: dict[str, str] = {}
+        self._loaded: dict[str, str] = {}  # The signature of each saved file, as it was last read.
         self._listings: dict[str, tuple[str, frozenset[str]]] = {}
         self._used: set[str] = set()
         self._changed = False
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Takes in what other processes have saved."""
+        if self._path:
+            self._files.update(self._if_new(self._path))
+            self._latest.update(self._if_new(f"{self._path}-latest"))
+            self._files.update(self._latest)
+
+    def _if_new(self, path: str) -> dict[str, str]:
+        try:
+            before, self._loaded[path] = self._loaded.get(path), signature(os.stat(path))
+        except OSError:
+            return {}
+        return {} if before == self._loaded[path] else documents.read_cache(path)
 
     def file(self, path: str, status: os.stat_result | None = None) -> str | None:
         """The SHA-256 of a regular file, or None if there is none that can be read.

@@ -17,6 +17,10 @@ SETTING = "BUILDKIT_REAL_PATHS"
 
 _PATH = re.compile(rb"__FILE__|__BASE_FILE__|__builtin_FILE|file_name\s*\(\s*\)")
 _LINE = re.compile(rb"__LINE__|__builtin_LINE|[.>]line\s*\(")
+# The path's last parts, and the whole of it if it has no others: a label too.
+_TAIL = re.compile(
+    rb"\b(?:strstr|strrchr|__builtin_strrchr|basename)\s*\(\s*__FILE__(?:[^;{}\n]*:\s*__FILE__)?"
+)
 _NEAR = 100  # Bytes, which allows for a wrapped line.
 
 
@@ -27,6 +31,7 @@ def may_open_files(path: str) -> bool:
         return False
     if b"FILE" not in text and b"file_name" not in text:
         return False
+    text = _TAIL.sub(b"", text)
     for use in _PATH.finditer(text):
         before = re.split(rb"[;{}]", text[max(use.start() - _NEAR, 0) : use.start()])[-1]
         after = re.split(rb"[;{}]|(?<![\\,<])\n\s*#", text[use.end() : use.end() + _NEAR])[0]

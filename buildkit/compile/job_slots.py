@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Protocol
@@ -33,6 +34,7 @@ class Jobserver:
 
     def __init__(self, pipe: int) -> None:
         self._pipe, self._own = pipe, [b""]
+        weakref.finalize(self, os.close, pipe)
 
     def take(self) -> Release | None:
         if self._own:

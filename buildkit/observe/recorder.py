@@ -67,15 +67,23 @@ def recorder_library(folder: str) -> str:
     return native_helper(folder, f"{here}/recorder.c", flags, headers)
 
 
-def read_log(path: str) -> Iterator[list[str]]:
-    """The events of the recorder or the tracer, a block at a time. ValueError if one has no end."""
-    rest = b""
-    with open(path, "rb", buffering=0) as log:
-        while block := log.read(1 << 20):
-            whole, end, rest = (rest + block).rpartition(b"\0")
-            if len(rest) > _LONGEST_EVENT:
-                raise ValueError("an event has no end")
-            yield os.fsdecode(whole).split("\0") if end else []
+class Log:
+    """The events of the recorder or the tracer, which may still be adding to them."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._offset, self._rest = path, 0, b""
+
+    def new_blocks(self) -> Iterator[list[str]]:
+        """ValueError if an event has no end."""
+        with open(self._path, "rb", buffering=0) as log:
+            if self._offset:
+                log.seek(self._offset)
+            while block := log.read(1 << 20):
+                self._offset += len(block)
+                whole, end, self._rest = (self._rest + block).rpartition(b"\0")
+                if len(self._rest) > _LONGEST_EVENT:
+                    raise ValueError("an event has no end")
+                yield os.fsdecode(whole).split("\0") if end else []
 
 
 def _can_preload(path: str) -> bool:
@@ -118,7 +126,7 @@ class Recording:
         """Each distinct event, in order, and how often it came. None if the log was lost."""
         events: Counter[str] = Counter()
         try:
-            for block in read_log(self._log):
+            for block in Log(self._log).new_blocks():
                 events.update(block)
                 if len(events) > MOST_EVENTS:
                     return None

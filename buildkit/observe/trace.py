@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import chain
 
 from buildkit.base import documents
-from buildkit.observe.recorder import native_helper, read_log
+from buildkit.observe.recorder import Log, native_helper
 
 _FAMILIES = {
     "python": re.compile(r"(?:python|pypy)[\d.]*t?"),
@@ -128,12 +128,17 @@ class Trace:
         self.is_whole = False
         self._running: dict[int, Process] = {}
         self._environments: dict[str, dict[str, str]] = {}
+        self._log: Log | None = Log(path)
+        self.read_more()
+
+    def read_more(self) -> None:
+        """Takes in what the tracer has added since."""
         try:
-            for text in chain.from_iterable(read_log(path)):
+            for text in chain.from_iterable(self._log.new_blocks() if self._log else ()):
                 pid, _, rest = text[1:].partition(" ")
                 self._take(text[0], int(pid), rest)
         except (OSError, LookupError, ValueError):
-            self.is_whole = False
+            self.is_whole, self._log = False, None
 
     def _start(self, pid: int, parent: Process | None) -> Process:
         self._running[pid] = process = Process(pid, parent, len(self.events))

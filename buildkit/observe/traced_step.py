@@ -11,7 +11,7 @@ import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from buildkit.observe.recorder import MOST_EVENTS, Recording, read_log
+from buildkit.observe.recorder import MOST_EVENTS, Log, Recording
 from buildkit.observe.trace import is_passing, is_session_server, traced, tracer_program
 
 UNTIMED = "0 0 "  # In place of the inode and ctime, which the tracer does not log.
@@ -33,7 +33,7 @@ class TracedStep:
         self._is_cmake: dict[str, bool] = {}
         self._lost_sight = False
         try:
-            for block in read_log(recording.trace_log):
+            for block in Log(recording.trace_log).new_blocks():
                 for event in block:
                     self._take(event[0], *event[1:].partition(" ")[::2])
                 if len(self._events) > MOST_EVENTS:

@@ -15,7 +15,7 @@ import sys
 
 BUILD, PYTHON, PACKAGES = "<build>", "<python>", "<packages>"
 TREES, STATE = ".buildkit", ".buildkit-state"  # In a project, and our notes in a work tree.
-_HOMES: list[str] = []
+_HOMES: dict[str | None, list[str]] = {}
 _OWN_PACKAGES = f"{sys.prefix}/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
 
 
@@ -69,10 +69,10 @@ def hide_home_in(text: str) -> str:
 
 def _homes() -> list[str]:
     """The home folder as it is spelled, and as a tool that resolves links sees it."""
-    if not _HOMES:
-        spelled = os.path.expanduser("~")
-        _HOMES[:] = spelled, os.path.realpath(spelled)
-    return _HOMES if _HOMES[0].startswith("/") and "/" not in _HOMES else []
+    if (setting := os.environ.get("HOME")) not in _HOMES:
+        both = [spelled := os.path.expanduser("~"), os.path.realpath(spelled)]
+        _HOMES[setting] = both if spelled.startswith("/") and "/" not in both else []
+    return _HOMES[setting]
 
 
 class Layout:

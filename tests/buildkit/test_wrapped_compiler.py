@@ -125,6 +125,10 @@ def test_one_result_serves_a_terminal_and_a_log(project):
         ("#define HERE __FILE__\n#define AT __LINE__\n", True),
         ("open(std::source_location::current().file_name());", True),
         ("#define CHECK(x) fail(#x, __FILE__, \\\n  __LINE__)", False),
+        ('auto name = std::strstr(__FILE__, "project");', False),
+        ("#define NAME (strrchr(__FILE__, '/') ? strrchr(__FILE__, '/') + 1 : __FILE__)", False),
+        ("std::string folder(__FILE__, strrchr(__FILE__, '/'));", True),
+        ("auto end = strrchr(__FILE__, '/'); open_beside(__FILE__, end);", True),
         ("FILE* out = open(options.file_name());", False),
     ],
 )

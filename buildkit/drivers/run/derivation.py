@@ -16,9 +16,9 @@ from collections.abc import Container, Iterator
 from buildkit.binary.contents import read_if_binary
 from buildkit.drivers.run.file_history import FileHistory, Input, Version
 from buildkit.drivers.run.outputs import describe_output
-from buildkit.drivers.run.process_facts import ProcessFacts, asks_git
+from buildkit.drivers.run.process_facts import Gathered, ProcessFacts, asks_git
 from buildkit.observe import steps
-from buildkit.observe.facts import Inputs, absorb, named, without_implied
+from buildkit.observe.facts import merge, named, without_implied
 from buildkit.observe.steps import Output, Step
 from buildkit.observe.trace import Process
 from buildkit.project import environment as variables
@@ -255,7 +255,7 @@ class Derivation:
         return step
 
     def _step(self, process: Process, low: int, high: int, only: Version | None) -> Step:
-        step, found = self._head(process), Inputs()
+        step, found = self._head(process), Gathered()
         taken = self.history.inputs[process]
         if low:
             step["after"] = self._step_with(process, low)
@@ -264,11 +264,12 @@ class Derivation:
             if parent.program in planners.TRACKERS:
                 step["is_tracked"] = True
         if asks_git(process):
-            found.sources, low = self.facts.answer_of(process), high
+            found.add(self.facts.answer_of(process))
+            low = high
         needs: set[str] = set()
         for each in taken[low:high]:
             if not process.children and each.text and self._is_overtaken(process, each):
-                found.sources[f"blind:the build edited {each.text} after it had read it"] = ""
+                found.add({f"blind:the build edited {each.text} after it had read it": ""})
             if each.version is None:
                 needs.update(self._flows(process, each))
                 self.facts.add(process, each, found)
@@ -278,8 +279,8 @@ class Derivation:
             built = {
                 each.text for each in taken if each.version and each.version.path in self.journal
             }
-            absorb(found.sources, self.facts.of_launch(launch["sources"], built))
-            absorb(found.system, launch["system"])
+            found.add(self.facts.of_launch(launch["sources"], built))
+            found.add(launch["system"], is_system=True)
         if needs:
             step["needs"] = sorted(needs)
         self._add_facts(step, found)
@@ -300,7 +301,7 @@ class Derivation:
         version: Version,
         step: Step,
         needs: set[str],
-        found: Inputs,
+        found: Gathered,
     ) -> None:
         path, history = version.path, self.history
         last = history.version_at(path)
@@ -363,12 +364,12 @@ class Derivation:
         )
         return child.last not in self.history.launches and not handles_binaries
 
-    def _add_facts(self, step: Step, found: Inputs) -> None:
-        if found.sources:
-            step["sources"] = without_implied(found.sources)
-        if found.system:
-            step["system"] = self.journal.add_table(without_implied(found.system))
-        paths = [*map(self.history.now.layout.path, named(found.sources, "file"))]
+    def _add_facts(self, step: Step, found: Gathered) -> None:
+        if sources := merge(found.sources):
+            step["sources"] = dict(sorted(without_implied(sources).items()))
+        if system := merge(found.system):
+            step["system"] = self.journal.add_table(without_implied(system))
+        paths = [*map(self.history.now.layout.path, named(sources, "file"))]
         if unmade := sorted(set(self.journal.commands[self.command]["kept"]).intersection(paths)):
             step["doubts"] = [
                 f"{path} has a rule, but the command could not make it again" for path in unmade

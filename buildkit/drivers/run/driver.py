@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Collection
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from buildkit.base import documents
@@ -14,6 +15,7 @@ from buildkit.base.errors import UsageError
 from buildkit.drivers.run import invocation, launches
 from buildkit.drivers.run.forcing import ASK_AGAIN, Forcing
 from buildkit.drivers.run.foreground import execute, our_streams
+from buildkit.drivers.run.head_start import head_start
 from buildkit.drivers.run.interception import intercepting
 from buildkit.drivers.run.withdrawals import Withdrawals, recover
 from buildkit.freshness.evidence import Evidence
@@ -79,6 +81,8 @@ class Attempt:
                 self.evidence, self.command_id, self.command, withdrawals, touched(events)
             )
             documents.write_bytes(so_far := f"{scratch}/so-far", b"")
+            documents.write_bytes(log := f"{scratch}/trace", b"", 0o600)
+            trace = Trace(log)
 
             def answer(asker: Asker, path: str) -> bytes:
                 if path != so_far:
@@ -92,16 +96,20 @@ class Attempt:
                 words = self.words
                 if not forcing.is_quiet:
                     words = uv.reinstalling(words, lambda: project_name(project.root))
-                with intercepting(project, os.environ, scratch, events) as environment:
-                    environment["BUILDKIT_WITHDRAWN"], log = withdrawals.listing, f"{scratch}/trace"
+                with (
+                    intercepting(project, os.environ, scratch, events) as environment,
+                    nullcontext() if forcing.is_quiet else head_start(project, trace),
+                ):
+                    environment["BUILDKIT_WITHDRAWN"] = withdrawals.listing
                     environment[SO_FAR] = so_far
                     self.status = execute(
                         tracer, log, words, environment, quiet_stdout, settled, answer
                     )
             finally:
                 unmade = withdrawals.put_back()
-            self.events, trace = list(launches.read(events)), Trace(log)
-            self.is_observed = trace.is_whole
+            trace.read_more()
+            project.digests.catch_up()
+            self.events, self.is_observed = list(launches.read(events)), trace.is_whole
             if (
                 forcing.is_quiet
                 and not (self.events or withdrawals.aged or unmade)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from bisect import bisect_right
@@ -63,6 +64,9 @@ class FileHistory:
         self._taken: set[tuple[Process, str, str, Version | None]] = set()
         self._found: dict[str, Version] = {}
         self._real: dict[tuple[str, bool], str] = {}
+        # Every compile looks at much the same files.
+        self._input_at = functools.cache(self._real_if_input)
+        self._is_note = functools.cache(planners.is_note)
         for time, (kind, process, text) in enumerate(trace.events):
             if kind in "rFadl":
                 self._looked(time, kind, process, text)
@@ -107,24 +111,28 @@ class FileHistory:
             self._taken.add(key)
             self.inputs[process].append(taken)
 
+    def _real_if_input(self, path: str) -> str:
+        is_ours = path.startswith(self._ours) and "/artifacts/" not in path
+        return "" if is_ours or is_passing(path) else self.real(path)
+
     def _looked(self, time: int, kind: str, process: Process, path: str) -> None:
         if (process, kind, path, None) in self._taken and kind != "r":
             return
-        if is_passing(path) or (path.startswith(self._ours) and "/artifacts/" not in path):
+        if not (real := self._input_at(path)):
             return
-        real = self.real(path)
         if kind in "Fa":
             self.sought[real].setdefault(process, time)
             if kind == "a":
                 self.missed[real].add(process)
         if path.endswith(".pyc") and kind == "r":  # Python trusts it by its source's date.
             path = real = re.sub(r"/__pycache__/([^/.]+)[^/]*$", r"/\1.py", real)
-        if planners.is_note(process.program, real):
+        if self._is_note(process.program, real):
             return
         if kind == "r":
             self._read(time, process, path, real)
         else:
-            self._take(process, Input(time, kind, path))
+            self._taken.add((process, kind, path, None))
+            self.inputs[process].append(Input(time, kind, path))
 
     def _read(self, time: int, process: Process, path: str, real: str) -> None:
         version, link = self.version_at(real), self.version_at(self.real(path, follows=False))

@@ -47,7 +47,6 @@ def execute(
     answer: Callable[[Asker, str], bytes],
 ) -> int:
     """`answer` is called before a process learns the date of a file that is not `settled`."""
-    documents.write_bytes(log, b"", 0o600)
     documents.write_bytes(listed := f"{log}-settled", os.fsencode("\0".join([*settled, ""])))
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     children: list[subprocess.Popen[bytes]] = []

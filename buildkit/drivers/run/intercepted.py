@@ -6,6 +6,7 @@ import gc
 import importlib
 import os
 
+from buildkit.base import documents
 from buildkit.base.errors import exit_status
 from buildkit.compile import executing, launcher
 from buildkit.compile.command import Command
@@ -17,10 +18,17 @@ _DECLINED = -1
 
 def prepare_for_another() -> None:
     """Loads in the server what each of its children would otherwise load for itself."""
-    for module in ("compile.execution", "freshness.retention"):
-        importlib.import_module(f"buildkit.{module}")
+    for module in ("execution", "job_slots", "memory"):
+        importlib.import_module(f"buildkit.compile.{module}")
+    importlib.import_module("buildkit.freshness.retention")
+    documents.hasher(1 << 30)  # OpenSSL's.
     executing.load_ahead()
     gc.freeze()
+
+
+def leaves_no_state() -> bool:
+    """Whether the step that has just ended lets this process take another."""
+    return not any(map(os.environ.get, ("BUILDKIT_EXECUTOR", "BUILDKIT_REMOTE")))
 
 
 def perform(argv: list[str], pid: int) -> int | None:

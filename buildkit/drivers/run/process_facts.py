@@ -15,7 +15,7 @@ from collections.abc import Container
 from buildkit.drivers.run.file_history import FileHistory, Input
 from buildkit.drivers.run.launches import name_in
 from buildkit.observe import answers
-from buildkit.observe.facts import CHANGING, Facts, Inputs, absorb
+from buildkit.observe.facts import CHANGING, Facts
 from buildkit.observe.listings import Patterns, matters
 from buildkit.observe.trace import Process
 from buildkit.project.foreign_files import looks_native, modified, text_of, touched
@@ -43,6 +43,17 @@ def asks_git(process: Process) -> bool:
     return process.program == "git" and answers.is_question(process.argv)
 
 
+class Gathered:
+    """A step's facts, as tables that are merged once all are there."""
+
+    def __init__(self) -> None:
+        self.sources: list[Facts] = []
+        self.system: list[Facts] = []
+
+    def add(self, facts: Facts, is_system: bool = False) -> None:
+        (self.system if is_system else self.sources).append(facts)
+
+
 class ProcessFacts:
     """`built` has every file and folder that a build has left; `aged`, those given old dates."""
 
@@ -56,16 +67,14 @@ class ProcessFacts:
         self._patterns = functools.cache(self._patterns_of)
         self._is_gone = functools.cache(lambda folder: history.is_temporary(folder, built))
 
-    def add(self, process: Process, taken: Input, to: Inputs) -> None:
+    def add(self, process: Process, taken: Input, to: Gathered) -> None:
         """For an input that no step made."""
         kind = taken.kind
         if kind == "o" or (kind == "k" and not process.children):
             why = taken.text if kind == "o" else f"it asked the server at {taken.text}"
-            to.sources[f"blind:{process.program or 'the command'} could not be observed: {why}"] = (
-                ""
-            )
+            to.add({f"blind:{process.program or 'the command'} could not be observed: {why}": ""})
         elif kind == "d":
-            to.sources.update(self._listing(process, self.history.real(taken.text)))
+            to.add(self._listing(process, self.history.real(taken.text)))
         elif kind in "rFal":
             if (
                 kind == "F"
@@ -82,7 +91,7 @@ class ProcessFacts:
             ):
                 kind = "size"
             facts, is_system = self._of(kind, taken.text)
-            absorb(to.system if is_system else to.sources, facts)
+            to.add(facts, is_system)
 
     def answer_of(self, process: Process) -> Facts:
         fact = answers.fact_for(process.argv, process.cwd, self.root)
