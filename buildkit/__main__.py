@@ -1,4 +1,4 @@
-"""The `buildkit` command. A plain build starts from here, before click is imported."""
+"""The `buildkit` command. A plain build or run starts from here, before click is imported."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ def _run() -> int:
 
         if answer(sys.argv[2:]):
             return 0
+    if sys.argv[1:3] == ["run", "--"] and sys.argv[3:]:
+        from buildkit.cli import _running
+
+        return _running.run(sys.argv[3:])
     from buildkit.cli._group import run
 
     return run(sys.argv[1:])

@@ -1,113 +1,34 @@
-"""`buildkit run`: runs a build command under observation, then has what it made judged."""
+"""`buildkit run`: runs a build command under observation, twice if it missed a withdrawn file."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from buildkit.base.documents import Document
-from buildkit.binary.device_code import has_device_code
-from buildkit.compile.events import HIT, RAN
-from buildkit.doctor.findings import ERROR, WARNING, Finding, Library, kind_of
 from buildkit.doctor.text import shown
-from buildkit.drivers.run import invocation, launches, records
+from buildkit.drivers.run import invocation
 from buildkit.drivers.run.driver import Attempt
-from buildkit.freshness import retention
-from buildkit.freshness.judge import Judge
-from buildkit.freshness.verdict import FRESH, STALE, UNKNOWN, differences
-from buildkit.observe.facts import describe
-from buildkit.project.own_files import own_files
 from buildkit.store.projects import Project
-
-_NO_TRACING = "this kernel or container allows no ptrace, or a debugger is attached"
-
-
-@dataclass
-class Result:
-    status: int  # The command's own.
-    compiled: list[str] = field(default_factory=list)  # Sources that a compiler ran on.
-    cached: list[str] = field(default_factory=list)  # Sources whose objects came from the store.
-    reasons: list[str] = field(default_factory=list)  # Why those had to be made again.
-    programs: list[Library] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    build: str | None = None  # Its id in `buildkit log`, if it made anything.
-    remote_passes: int = 0
 
 
 class Run:
-    def __init__(self, words: list[str], require_cuda: bool, say: Callable[[str], None]) -> None:
-        self.words, self.require_cuda, self.say = words, require_cuda, say
+    def __init__(self, words: list[str], say: Callable[[str], None]) -> None:
+        self.words, self.say = words, say
         self.project = Project(invocation.project_root(words))
         self.events: list[Document] = []  # The launcher's.
 
-    def run(self, quiet_stdout: bool = False) -> Result:
+    def run(self, quiet_stdout: bool, meanwhile: Callable[[], object]) -> Attempt:
+        """`meanwhile` is called once the command has started."""
         self.project.store.create()
-        (attempt := Attempt(self.project, self.words)).run(quiet_stdout)
+        (attempt := Attempt(self.project, self.words)).run(quiet_stdout, meanwhile)
         if attempt.missed:
+            from buildkit.compile.events import HIT, RAN  # Loaded by now, and slow before.
+
             self.say(f"the command needs {shown(attempt.missed[0])} as it was; running it again")
             self.events = [each for each in attempt.events if each["outcome"] in (HIT, RAN)]
-            (attempt := Attempt(self.project, self.words, attempt.missed)).run(quiet_stdout)
+            attempt = Attempt(self.project, self.words, attempt.missed)
+            attempt.run(quiet_stdout, meanwhile)
         for remark in attempt.remarks:
             self.say(remark)
         self.events += attempt.events
-        units = [each for each in self.events if each["source"] and not launches.is_trial(each)]
-        compiled, cached = ({e["source"] for e in units if e["outcome"] == o} for o in (RAN, HIT))
-        result = Result(
-            attempt.status, sorted(compiled), sorted(cached - compiled), attempt.reasons
-        )
-        result.remote_passes = sum(len(each["remote"]) for each in self.events)
-        if attempt.status == 0:
-            self._judge(attempt, result)
-            self._look_for_cuda(attempt, result)
-            result.build = self._record(attempt, result)
-        self.project.digests.save()
-        return result
-
-    def _record(self, attempt: Attempt, result: Result) -> str | None:
-        if not attempt.is_observed or any(each.code == STALE for each in result.findings):
-            return None
-        known = attempt.is_idle and records.latest_record(self.project, attempt.command["key"])
-        record = known or records.add_record(attempt.journal, attempt.command_id)
-        retention.after_adding(self.project.store)
-        return record.id if record else None
-
-    def _judge(self, attempt: Attempt, result: Result) -> None:
-        root, files, judge = self.project.root, attempt.journal.files, Judge()
-        own_line = judge.use(attempt.evidence_after()).command_line(attempt.command_id)
-        if not attempt.is_observed:
-            message, fix = f"the build could not be observed: {_NO_TRACING}", "allow ptrace"
-            result.findings.append(Finding(UNKNOWN, WARNING, root, message, fix))
-        for path in (each for each in attempt.products if each in files):
-            verdict = judge.output(root, path)
-            kind, fingerprint = kind_of(path, files[path]["kind"]), files[path].get("fingerprint")
-            result.programs.append(Library(path, verdict.state, [], kind, fingerprint))
-            if verdict.state == STALE:
-                message = describe(differences(verdict.reasons))
-                other = "" if verdict.fix == own_line else f"run `{verdict.fix}`, or "
-                fix = f"this command leaves it; {other}remove it with `buildkit doctor --fix`"
-                result.findings.append(Finding(STALE, ERROR, path, message, fix))
-            elif verdict.state != FRESH:
-                fix = "build from nothing under `buildkit run`, with no server started beforehand"
-                result.findings.append(
-                    Finding(UNKNOWN, WARNING, path, describe(verdict.reasons, 3), fix)
-                )
-
-    def _look_for_cuda(self, attempt: Attempt, result: Result) -> None:
-        journal, products = attempt.journal, [each.path for each in result.programs]
-        files = (path for path in own_files(self.project.root) if path.endswith(".cu"))
-        example = next(files, None) if products or self.require_cuda else None
-        if not example and not self.require_cuda:
-            return
-        behind = journal.behind([journal.files[path]["step"] for path in products])
-        commands = [journal.steps[each].get("argv", [""]) for each in behind]
-        commands += [each["command"] for each in self.events]
-        ran_nvcc = any(os.path.basename(argv[0]).startswith("nvcc") for argv in commands if argv)
-        only_packed = all(path.endswith(".whl") for path in products)
-        if (ran_nvcc and only_packed) or any(map(has_device_code, products)):
-            return
-        subject = f"the project has {shown(example)}" if example else "--require-cuda was given"
-        outcome = "no program holds CUDA code" if ran_nvcc else "nvcc was never needed"
-        severity, path = ERROR if self.require_cuda else WARNING, [*products, self.project.root][0]
-        fix = "turn on the build's CUDA option or feature"
-        result.findings.append(Finding("no-cuda", severity, path, f"{subject}, but {outcome}", fix))
+        return attempt

@@ -186,6 +186,31 @@ def test_status_signals_and_errors_are_passed_on(tree):
     assert (tree.root / "app").stat().st_mtime_ns == date
 
 
+def test_one_compile_leaves_nothing_of_itself_to_the_next(project):
+    """The compiler is a script, so that it can say where it finds itself."""
+    says = 'echo "$PWD $(umask) $(nice) $(ulimit -Hf) ${MARK-} $(readlink /proc/$$/fd/7)"'
+    script = f'#!/bin/sh\n[ "$1" = --version ] || {says}\nexec {shutil.which("gcc")} "$@"\n'
+    project.write({"../bin/gcc": script} | {f"sub/u{n}.c": f"int u{n};" for n in range(10)})
+    oddities = ["MARK=1", "umask 077;", "nice -n 3", "ulimit -f 99999;", "exec 7</dev/zero;"]
+    lines = [
+        f"(cd sub; {how} ../../bin/gcc -c u{n}.c) | cat"
+        for n, how in enumerate(each for odd in oddities for each in (odd, ""))
+    ]
+    plain = project.call("sh", "-c", "\n".join(lines)).stdout
+    assert len(set(plain.splitlines())) == 6
+    done = project.buildkit("run", "--", "sh", "-c", "\n".join(lines))
+    assert done.stdout == plain and "10 compiled" in done.stderr
+
+
+def test_a_run_that_was_idle_before_still_catches_a_compiler(tree):
+    script = "make app; test ! -s /dev/stdin || cc -c value.c -o late.o"
+    (source := tree.root.parent / "asked").write_text("")
+    for text, compiled in (("", ["main.c", "value.c"]), ("", []), ("yes", ["value.c"])):
+        source.write_text(text)
+        with source.open() as given:
+            assert run(tree, "sh", "-c", script, stdin=given)["compiled"] == compiled
+
+
 def test_it_says_when_nvcc_was_never_needed(tree):
     assert run(tree, "make")["findings"] == []
     tree.write({"kernel.cu": "__global__ void kernel() {}\n"})

@@ -64,6 +64,23 @@ def test_a_log_that_is_cut_or_damaged_is_never_a_crash(trace, tmp_path):
         Trace(str(path))
 
 
+def test_a_log_read_as_it_grows_is_the_same_log(trace, tmp_path):
+    def told(seen):
+        return [(kind, each.pid, each.argv, text) for kind, each, text in seen.events]
+
+    whole, chance = trace("make", "-r"), random.Random(2)
+    log, path = (tmp_path / "trace").read_bytes(), tmp_path / "growing"
+    path.touch()
+    growing = Trace(str(path))
+    for end in sorted(chance.sample(range(len(log)), 50)):
+        path.write_bytes(log[:end])
+        growing.read_more()
+        assert not growing.is_whole
+    path.write_bytes(log)
+    growing.read_more()
+    assert growing.is_whole and told(growing) == told(whole)
+
+
 def test_a_busy_process_and_its_children_keep_all_their_cores(trace):
     code = f"""import os, subprocess
 for _ in range(20):

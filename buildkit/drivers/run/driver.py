@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -52,7 +52,7 @@ class Attempt:
         self.remarks: list[str] = []
         self.missed: list[str] = []  # Files that we took away, and that the command failed for.
 
-    def run(self, quiet_stdout: bool) -> None:
+    def run(self, quiet_stdout: bool, meanwhile: Callable[[], object]) -> None:
         if not which(self.words[0], os.environ):
             cause = (
                 "it is not a program"
@@ -93,17 +93,17 @@ class Attempt:
             try:
                 settled = forcing.before_start()
                 project.digests.save()
-                words = self.words
-                if not forcing.is_quiet:
+                words, is_quiet = self.words, forcing.is_quiet
+                if not is_quiet:
                     words = uv.reinstalling(words, lambda: project_name(project.root))
                 with (
-                    intercepting(project, os.environ, scratch, events) as environment,
-                    nullcontext() if forcing.is_quiet else head_start(project, trace),
+                    intercepting(project, os.environ, scratch, events, not is_quiet) as environment,
+                    nullcontext() if is_quiet else head_start(project, trace),
                 ):
                     environment["BUILDKIT_WITHDRAWN"] = withdrawals.listing
                     environment[SO_FAR] = so_far
                     self.status = execute(
-                        tracer, log, words, environment, quiet_stdout, settled, answer
+                        tracer, log, words, environment, quiet_stdout, settled, answer, meanwhile
                     )
             finally:
                 unmade = withdrawals.put_back()

@@ -45,6 +45,7 @@ def execute(
     quiet_stdout: bool,
     settled: list[str],
     answer: Callable[[Asker, str], bytes],
+    meanwhile: Callable[[], object],
 ) -> int:
     """`answer` is called before a process learns the date of a file that is not `settled`."""
     documents.write_bytes(listed := f"{log}-settled", os.fsencode("\0".join([*settled, ""])))
@@ -58,6 +59,7 @@ def execute(
             children.append(subprocess.Popen(argv, env=environment, stdout=stdout, close_fds=False))
         for number in early:
             children[0].send_signal(number)
+        meanwhile()
         with suppress(ConnectionError):
             while question := ours.recv(_LONGEST_QUESTION):
                 pid, _, path = os.fsdecode(question).partition(" ")

@@ -16,7 +16,7 @@ from buildkit.freshness.configured import OBSERVED_APART
 _DECLINED = -1
 
 
-def prepare_for_another() -> None:
+def load_ahead() -> None:
     """Loads in the server what each of its children would otherwise load for itself."""
     for module in ("execution", "job_slots", "memory"):
         importlib.import_module(f"buildkit.compile.{module}")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import select
 import shlex
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -24,7 +26,7 @@ def interceptor_library(folder: str) -> str:
 
 @contextmanager
 def intercepting(
-    project: Project, given: Mapping[str, str], scratch: str, events: str
+    project: Project, given: Mapping[str, str], scratch: str, events: str, may_compile: bool
 ) -> Iterator[dict[str, str]]:
     """The launcher serves that environment for as long as this lasts."""
     library = interceptor_library(tools := project.store.path("tools"))
@@ -42,16 +44,43 @@ def intercepting(
         "ASAN_OPTIONS": "verify_asan_link_order=0:" + given.get("ASAN_OPTIONS", ""),
     }
     _bypass_sccache(environment, tools)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        listener.bind("\0" + environment["BUILDKIT_ENTRY"])
-        listener.listen(socket.SOMAXCONN)
-        argv = [sys.executable, "-IS", f"{_HERE}/launch_server.py", str(listener.fileno())]
-        server = subprocess.Popen(argv, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
-    try:
+    with _serving(environment["BUILDKIT_ENTRY"], at_once=may_compile):
         yield environment
-    finally:
+
+
+@contextmanager
+def _serving(name: str, at_once: bool) -> Iterator[None]:
+    """Unless `at_once`, the server starts when a compiler calls: most such runs have none."""
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    listener.bind("\0" + name)
+    listener.listen(socket.SOMAXCONN)
+    ended, end = os.pipe()
+
+    def serve() -> None:
+        with listener:
+            if not at_once and ended in _readable(listener.fileno(), ended):
+                return
+            argv = [sys.executable, "-IS", f"{_HERE}/launch_server.py", str(listener.fileno())]
+            server = subprocess.Popen(argv, stdin=ended, pass_fds=[listener.fileno()])
+        _readable(ended)
         server.kill()
-        server.communicate()
+        server.wait()
+
+    (thread := threading.Thread(target=serve, daemon=True)).start()
+    try:
+        yield
+    finally:
+        os.close(end)
+        thread.join()
+        os.close(ended)
+
+
+def _readable(*descriptors: int) -> list[int]:
+    """Waits for one."""
+    waiting = select.poll()
+    for each in descriptors:
+        waiting.register(each, select.POLLIN)
+    return [each for each, _ in waiting.poll()]
 
 
 def _bypass_sccache(environment: dict[str, str], tools: str) -> None:

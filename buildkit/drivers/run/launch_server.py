@@ -106,7 +106,6 @@ def _what_would_last() -> object:
 
 
 def _work(server: socket.socket, perform: Perform, is_reusable: Callable[[], bool]) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.closerange(3, _MOST_FDS)
     _let_go([0, 1, 2])
     at_first = _what_would_last()
@@ -120,8 +119,8 @@ def _work(server: socket.socket, perform: Perform, is_reusable: Callable[[], boo
 
 
 class _Workers:
-    def __init__(self, listener: socket.socket) -> None:
-        self._listener, self._interrupt = listener, signal.signal(signal.SIGINT, signal.SIG_IGN)
+    def __init__(self, listener: socket.socket, work: Callable[[socket.socket], None]) -> None:
+        self._listener, self._work = listener, work
         self.all: list[socket.socket] = []
         self._free: list[socket.socket] = []
 
@@ -151,16 +150,12 @@ class _Workers:
             self._drop(ours)
 
     def _start(self, server: socket.socket, caller: socket.socket) -> None:
-        from buildkit.drivers.run import intercepted  # A run with nothing to do never gets here.
-
-        intercepted.prepare_for_another()
         if os.fork() == 0:
             try:
-                signal.signal(signal.SIGINT, self._interrupt)
                 for each in (*self.all, self._listener, caller):
                     each.close()
                 server = socket.socket(fileno=_set_aside(server.detach()))
-                _work(server, intercepted.perform, intercepted.leaves_no_state)
+                self._work(server)
             except Exception:
                 sys.excepthook(*sys.exc_info())
             finally:
@@ -169,10 +164,19 @@ class _Workers:
 
 def main(listener: socket.socket) -> None:
     """Ends when its input does."""
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    workers = _Workers(listener)
+    from buildkit.drivers.run import intercepted  # Only now is it on the path.
+
+    def work(server: socket.socket) -> None:
+        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        _work(server, intercepted.perform, intercepted.leaves_no_state)
+
+    intercepted.load_ahead()
+    workers = _Workers(listener, work)
     while sys.stdin not in (ready := select.select([listener, sys.stdin, *workers.all], [], [])[0]):
-        for worker in (each for each in ready if each is not listener):
+        for worker in [each for each in workers.all if each in ready]:
             workers.hear(worker)
         if listener in ready:
             with listener.accept()[0] as caller:
