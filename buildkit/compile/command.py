@@ -105,6 +105,11 @@ class Command:
         return [*filter(None, given), *self.program]
 
     @property
+    def folders(self) -> list[str]:
+        """Those that it names, which hold its include folders."""
+        return list(filter(os.path.isdir, map(self.absolute, self.paths)))
+
+    @property
     def depfile_target(self) -> str:
         named = ("-MT", "--dependency-target-name", "-o", "--output-file")
         given = (self._options[name] for name in named if name in self._options)

@@ -60,9 +60,12 @@ class Execution:
             flags = reproducible.flags_for(self.command, self.layout, compiler, real_paths)
             return self._record(flags, expected_peak)
 
-        seen = record(real_paths)
-        if seen and compiler and not real_paths and self._header_needs_real_paths(seen):
-            seen = record(True)
+        guess = real_paths or self._may_need_real_paths()
+        seen = record(guess)
+        if seen and compiler and not real_paths:
+            real_paths = self._header_needs_real_paths(seen, has_them=guess)
+            if real_paths != guess:
+                seen = record(real_paths)
         if seen is None:
             return
         self.step.inputs = seen.inputs
@@ -73,7 +76,9 @@ class Execution:
         self.step.depfile = self._depfile_among(products)
         self.step.is_repeatable = not any(map(self.context.environment.get, _APPENDING))
         self._cross_check(seen)
-        self._add_host_facts(seen, [name for name in products if name != self.step.depfile])
+        self._add_host_facts(
+            seen, [name for name in products if name != self.step.depfile], real_paths
+        )
         precompiled.add_their_sources(self.context.project.store, seen.inputs.sources)
         self._stamp(seen, compiler.version if compiler else "")
         self.step.outputs = {name: self.context.output_digest(name) for name in products}
@@ -85,11 +90,19 @@ class Execution:
             if (is_in_project(name) or is_generated(name)) and not name.endswith((".o", ".a"))
         ]
 
-    def _header_needs_real_paths(self, seen: Observation) -> bool:
+    def _may_need_real_paths(self) -> bool:
+        command, name = self.command, self.layout.name
+        if not command.sources or (command.kind == COMPILE and not command.makes_object):
+            return False
+        own = [f for f in command.folders if is_in_project(name(f)) or is_generated(name(f))]
+        return file_macro.may_include_such(command.sources, own)
+
+    def _header_needs_real_paths(self, seen: Observation, has_them: bool) -> bool:
+        """An output that holds no path is the same either way, so it stays as it is."""
         names = self._own_texts(seen)
         texts = (self.layout.path(name) for name in names if not precompiled.is_one(name))
-        return any(map(file_macro.may_open_files, texts)) and file_macro.holds_mapped_path(
-            self.command.output, names
+        return any(map(file_macro.may_open_files, texts)) and (
+            has_them or file_macro.holds_mapped_path(self.command.output, names)
         )
 
     def _record(self, flags: list[str], peak: int) -> Observation | None:
@@ -181,7 +194,7 @@ class Execution:
             if fact not in sources and fact not in system and os.path.isfile(path):
                 sources[f"blind:the recorder did not see it read {fact[5:]}"] = ""
 
-    def _add_host_facts(self, seen: Observation, products: list[str]) -> None:
+    def _add_host_facts(self, seen: Observation, products: list[str], real_paths: bool) -> None:
         command, now = self.command, self.context.cache.sources_now()
         appended = [
             self.context.environment.get(f"NVCC_{x}_FLAGS", "") for x in ("PREPEND", "APPEND")
@@ -195,6 +208,7 @@ class Execution:
         if "=native" in flags or " native" in flags:
             needed += ["host:cpu", "host:gpu"] if command.family == NVCC else ["host:cpu"]
         embeds = reproducible.embeds_folder(command, self.layout, flags)
+        embeds |= real_paths and (command.family == NVCC or "-flto" in flags)  # Compressed.
         if embeds or self._names_folder(seen, products):
             needed += ["host:folder"]
         seen.inputs.system.update((fact, now.value(fact)) for fact in needed)

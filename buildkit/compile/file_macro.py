@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from buildkit.base import documents
 from buildkit.binary import elf
@@ -21,14 +21,56 @@ _LINE = re.compile(rb"__LINE__|__builtin_LINE|[.>]line\s*\(")
 _TAIL = re.compile(
     rb"\b(?:strstr|strrchr|__builtin_strrchr|basename)\s*\(\s*__FILE__(?:[^;{}\n]*:\s*__FILE__)?"
 )
+_DIRECTIVE = re.compile(
+    rb'\n[ \t]*#[ \t]*(?:include[ \t]*(?P<quote>["<])(?P<name>[^">\n\0]+)|(?P<end>endif)'
+    rb"|ifndef[ \t]+(?P<guard>\w+)\s+#[ \t]*define[ \t]+(?P=guard)\b|if)"
+)
 _NEAR = 100  # Bytes, which allows for a wrapped line.
 
 
-def may_open_files(path: str) -> bool:
+def _text(path: str) -> bytes:
     try:
-        text = documents.read_bytes(path)
+        return documents.read_bytes(path) if os.path.isfile(path) else b""
     except OSError:
-        return False
+        return b""
+
+
+def may_open_files(path: str) -> bool:
+    return _has_lone_use(_text(path))
+
+
+def may_include_such(sources: list[str], folders: list[str]) -> bool:
+    """A guess from `#include` lines alone, which saves compiling the unit both ways."""
+    found, sought = dict.fromkeys(sources), set()
+    for path in (pending := list(found)):
+        if _has_lone_use(text := _text(path)):
+            return True
+        for quote, name in _sure_includes(text):
+            beside = [os.path.dirname(path)] if quote == b'"' else []
+            if (*beside, name) in sought:
+                continue
+            sought.add((*beside, name))
+            places = (f"{folder}/{os.fsdecode(name)}" for folder in (*beside, *folders))
+            header = next(filter(os.path.isfile, places), None)
+            if header and (header := os.path.normpath(header)) not in found:
+                found[header] = None
+                pending.append(header)
+    return False
+
+
+def _sure_includes(text: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """The opening quote and the name of each that is under no condition but an include guard."""
+    conditions: list[bool] = []
+    for each in _DIRECTIVE.finditer(b"\n" + text):
+        if each["end"]:
+            del conditions[-1:]
+        elif not each["name"]:
+            conditions.append(not each["guard"])
+        elif not any(conditions):
+            yield each["quote"], each["name"]
+
+
+def _has_lone_use(text: bytes) -> bool:
     if b"FILE" not in text and b"file_name" not in text:
         return False
     text = _TAIL.sub(b"", text)

@@ -156,6 +156,31 @@ def test_a_program_finds_its_data_through_the_file_macro(project):
         assert each.call("env", "-C", "/", built["paths"]["app"]).stdout == said
 
 
+@pytest.mark.parametrize(
+    ("includes", "compiles", "is_real"),
+    [
+        ("#ifndef OUTER\n#define OUTER\n#if 0\n#endif\n#include <here.h>\n#endif\n", 1, True),
+        ('#ifdef _WIN32\n#include "here.h"\n#endif\n', 1, False),
+        ('#ifndef _WIN32\n#include "here.h"\n#endif\n', 2, True),
+        ('/*\n#include "here.h"\n*/\n', 2, False),
+    ],
+)
+def test_a_header_that_needs_real_paths_is_mostly_foreseen(project, includes, compiles, is_real):
+    wrapper = f'#!/bin/sh\necho "$*" >>../calls\nexec {shutil.which("gcc")} "$@"\n'
+    project.write(
+        {
+            "../bin/gcc": wrapper,
+            "include/here.h": "#define HERE __FILE__\n",
+            "include/outer.h": includes,
+            "a.c": '#include "outer.h"\nvoid say(const char*, int);\n'
+            "void f(void) { say(__FILE__, __LINE__); }\n",
+        }
+    )
+    project.launch("../bin/gcc", "-Iinclude", "-c", project.root / "a.c")
+    assert (project.root.parent / "calls").read_text().count("a.c") == compiles
+    assert (bytes(project.root / "a.c") in (project.root / "a.o").read_bytes()) == is_real
+
+
 OVERLAP = """
 import os, sys, threading, time
 from buildkit.base.processes import Processes
