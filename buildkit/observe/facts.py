@@ -244,6 +244,8 @@ class Snapshot:
         if kind == "answer":
             asked = " ".join(subject.split("\n")[1:])
             return [Reason("changed", asked, f"`{asked}` gives another answer")]
+        if kind == "shape" and _exists(self.layout.path(subject)):
+            return [Reason("changed", subject)]
         if kind == "list":
             return [Reason("changed", subject, f"files were added to or removed from {subject}/")]
         return [Reason("changed" if value else "removed", subject)]
@@ -274,9 +276,9 @@ class Snapshot:
         if listed is None:
             probes = self._probes[folder] = self._probes.get(folder, 0) + len(names)
             listed = self.digests.listing(path, probes * _BYTES_PER_PROBE) if probes > 3 else None
-        if listed is not None:
-            self._listings[folder] = listed
-            if listed.isdisjoint(names) and ".." not in names:
-                return []
+            if listed is not None:  # Some file systems ignore case.
+                listed = self._listings[folder] = frozenset(map(str.casefold, listed))
+        if listed is not None and listed.isdisjoint(map(str.casefold, names)) and ".." not in names:
+            return []
         prefix = "" if folder == "." else folder.rstrip("/") + "/"
         return [prefix + name for name in names if _exists(f"{path}/{name}")]

@@ -24,7 +24,7 @@ from buildkit.observe.facts import CHANGING, Inputs, Snapshot, absorb
 from buildkit.observe.recorder import Recording
 from buildkit.project import environment as variables
 from buildkit.project.layout import Layout, is_generated, is_in_project, is_within, tidy
-from buildkit.project.suffixes import C_FAMILY, CMAKE
+from buildkit.project.suffixes import CMAKE, NATIVE
 from buildkit.project.system_folders import SYSTEM_FOLDERS
 
 COMPILER, SCRIPT, CONFIGURE = "compiler", "script", "configure"
@@ -61,6 +61,12 @@ class Observation:
 
 def _identity(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_ctime_ns}"
+
+
+def _is_ours(program: str) -> bool:
+    """The project's own programs may take their variables from `environ`, unseen."""
+    is_near = is_in_project(program) or is_generated(program)
+    return is_near and not _PACKAGES.search(program) and "/CMakeFiles/" not in program
 
 
 def _opened_once(events: Mapping[str, int]) -> set[int]:
@@ -218,11 +224,7 @@ class _Reading:
         self.read_files = {name for kind, _, name, _ in paths if kind == "r"}
         self._find_toolchains(paths)
         if self.role != COMPILER and any(map(self._asks_sizes, self.read_files)):
-            # CMake asks about every source that it is given, and those may change freely.
-            paths = [
-                ("F" if kind == "f" and not path.endswith(C_FAMILY) else kind, path, name, seen)
-                for kind, path, name, seen in paths
-            ]
+            paths = [(kind.replace("f", "F"), path, name, seen) for kind, path, name, seen in paths]
         for kind, path, name, seen in paths:
             if kind == "s" and os.path.isfile(path):
                 self._shell_text(os.fsdecode(documents.read_bytes(path)))
@@ -296,6 +298,8 @@ class _Reading:
 
     def _take(self, kind: str, path: str, name: str, seen: str) -> None:
         folder, _, leaf = path.rpartition("/")
+        if kind in "fF" and self.role != COMPILER and is_in_project(name):
+            self._asked_for_mode(name)
         if kind in "aD" and name in self.layout.idle:
             return  # Empty or missing, it is all the same.
         if kind in "afF" and folder in self.search_path:
@@ -324,6 +328,11 @@ class _Reading:
             self._content("file", path, name, "")
         elif kind == "D" or (kind in "fF" and name not in self.read_files):
             self._facts(name, False)["kind:" + name] = "folder" if kind == "D" else "file"
+
+    def _asked_for_mode(self, name: str) -> None:
+        """As `test -x` and `find_program` do. Nobody runs a source."""
+        if not name.endswith(NATIVE) and os.path.isfile(self.layout.path(name)):
+            self._facts(name, False)["shape:" + name] = self.now.value("shape:" + name)
 
     def _wrote_in(self, folder: str) -> bool:
         return any((os.path.dirname(name) or ".") == folder for name in self.written | self.ignored)
@@ -372,7 +381,7 @@ class _Reading:
             self.variables.update(word.decode() for word in _CAPITALS.findall(script))
             if self.layout.mentioned_in(script):
                 self._add_present("host:folder")
-        elif _INTERPRETER.fullmatch(os.path.basename(name)):
+        elif _INTERPRETER.fullmatch(os.path.basename(name)) or (not script and _is_ours(name)):
             self._add_present("host:environment")
 
     def _take_outputs(self) -> None:

@@ -6,6 +6,10 @@ import sys
 
 import pytest
 
+from buildkit.base.digests import Digests
+from buildkit.observe import facts
+from buildkit.project.layout import Layout
+
 PRINT = '#include <stdio.h>\n#include "value.h"\nint main(void) { printf("%d\\n", VALUE); }\n'
 APP = "add_executable(app main.c value.h)\ninclude_directories(${{CMAKE_BINARY_DIR}})\n"
 COMMAND = "add_custom_command(OUTPUT value.h COMMAND {} > value.h)\n" + APP
@@ -96,10 +100,53 @@ def test_a_step_rests_on_gits_answer_and_not_on_its_files(project, rules):
     assert project.output() == "2"
 
 
-def test_a_size_that_cmake_asks_for_is_an_input(project):
-    size = "file(SIZE ${CMAKE_SOURCE_DIR}/data n)\n"
+@pytest.mark.parametrize("name", ["data", "kernel.cu"])
+def test_a_size_that_cmake_asks_for_is_an_input(project, name):
+    size = f"file(SIZE ${{CMAKE_SOURCE_DIR}}/{name} n)\n"
     size += 'file(WRITE ${CMAKE_BINARY_DIR}/value.h "#define VALUE ${n}")'
     project.cmake(size + "\n" + APP.format())
     for text in ("a", "ab"):
-        project.write({"main.c": PRINT, "data": text})
+        project.write({"main.c": PRINT, name: text})
         assert project.output() == str(len(text))
+
+
+FIND = """find_program(TOOL tool PATHS ${CMAKE_SOURCE_DIR} NO_DEFAULT_PATH)
+file(CONFIGURE OUTPUT value.h CONTENT "#cmakedefine01 TOOL\\n#define VALUE TOOL")
+"""
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [FIND + APP.format(), COMMAND.format("sh ${CMAKE_SOURCE_DIR}/ask ${CMAKE_SOURCE_DIR}/tool")],
+    ids=["find_program", "test"],
+)
+def test_whether_a_file_can_be_run_is_an_input(project, rules):
+    ask = 'test ! -x "$1"; echo "#define VALUE $?"\n'
+    project.write({"main.c": PRINT, "ask": ask, "tool": "#!/bin/sh\n"})
+    project.cmake(rules)
+    assert project.output() == "1"
+    (project.root / "tool").chmod(0o644)
+    assert "tool changed" in project.buildkit("path", "app", status=1).stderr
+    assert project.output() == "0"
+
+
+def test_the_projects_own_generator_may_read_any_variable(project):
+    source = """#include <stdio.h>
+#include <string.h>
+int main(int count, char** words, char** variables) {
+  while (*variables && strcmp(*variables, "CHOICE=1")) ++variables;
+  printf("#define VALUE %d\\n", *variables != 0);
+}"""
+    project.write({"main.c": PRINT, "gen.c": source})
+    project.cmake("add_executable(gen gen.c)\n" + COMMAND.format("gen"))
+    assert [project.output(env=env) for env in ({}, {"CHOICE": 1})] == ["0", "1"]
+
+
+def test_a_name_in_another_case_is_asked_of_the_file_system(tmp_path, monkeypatch):
+    """Few machines have one that ignores case, so its answer is given here."""
+    (tmp_path / "Value.h").touch()
+    absent = {"absent:.": "a.h/b.h/c.h/value.h"}
+    assert facts.Snapshot(Layout(str(tmp_path)), Digests()).holds(absent)
+    monkeypatch.setattr(facts, "_exists", lambda path: path.endswith("/value.h"))
+    monkeypatch.setattr(facts, "_BYTES_PER_PROBE", 1 << 20)
+    assert not facts.Snapshot(Layout(str(tmp_path)), Digests()).holds(absent)

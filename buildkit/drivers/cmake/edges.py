@@ -201,7 +201,7 @@ def _joined(parts: list[Step], main: Step) -> Step:
     read = merge(part.inputs.sources for part in parts)
     # A later part may have added to a folder that an earlier one listed.
     read.update((f, v) for f, v in parts[-1].inputs.sources.items() if f.startswith("list:"))
-    own = {f"{kind}:{name}" for name in step.outputs for kind in ("file", "kind")}
+    own = {f"{kind}:{name}" for name in step.outputs for kind in ("file", "kind", "shape")}
     for name in step.outputs:
         folder, _, leaf = name.rpartition("/")
         if names := read.pop(fact := f"absent:{folder or '.'}", ""):
