@@ -114,6 +114,8 @@ def install(
 ) -> tuple[Outcome, list[str]]:
     """Also returns the paths that were installed."""
     installed: list[str] = []
+    # It is for the rules alone: a nested build would put its own installs under it too.
+    staging = os.environ.pop("DESTDIR", "")
 
     def run_rules(build: driver.Build) -> None:
         tree = build.tree.path
@@ -127,6 +129,7 @@ def install(
         command += ["--prefix", os.path.abspath(os.path.expanduser(prefix))] if prefix else []
         # Otherwise CMake keeps any installed file whose date is within a second of the new one's.
         environment = {**build.runner.environment, "CMAKE_INSTALL_ALWAYS": "1"}
+        environment |= {"DESTDIR": staging} if staging else {}
         if status := _call(command, quiet, environment, None):
             raise BuildFailed(
                 f"cannot install into {prefix or 'the configured prefix'}",

@@ -340,3 +340,19 @@ def test_modules_are_built_in_the_order_that_a_scan_finds(project):
     for value in (1, 2, 1):
         project.write({"inner.cppm": f"export module inner;\n{limit % value}"})
         assert project.output("--tree") == str(value)
+
+
+def test_destdir_stages_the_install_and_not_a_nested_build(project):
+    head = "cmake_minimum_required(VERSION 3.20)\nproject(inner NONE)\n"
+    project.write({"inner/CMakeLists.txt": head + "install(FILES data DESTINATION .)\n"})
+    project.write({"inner/data": "1"})
+    project.cmake(
+        "include(ExternalProject)\nExternalProject_Add(inner SOURCE_DIR ${CMAKE_SOURCE_DIR}/inner\n"
+        "  CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=${CMAKE_BINARY_DIR}/made)\n"
+        "install(FILES ${CMAKE_BINARY_DIR}/made/data DESTINATION share)",
+        languages="NONE",
+    )
+    staged = project.root.parent / "staged"
+    done = project.json("install", "--prefix", "/opt/demo", env={"DESTDIR": staged})
+    assert done["installed"] == [str(path) for path in staged.rglob("data")]
+    assert (staged / "opt/demo/share/data").read_text() == "1"
