@@ -2,27 +2,40 @@
 
 make lists every folder that it looks in, and Python every folder that it imports from, so a new
 README cannot count against them all. A program that lists in order to match takes its patterns from
-its arguments and the files that it runs. For any other program, every name counts.
+its arguments and the files that it runs. Each is widened wherever it may be incomplete, or may mean
+more than it does to `fnmatch`. For any other program, every name counts.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from buildkit.project.suffixes import C_FAMILY, UNITS
 
 EVERYTHING = "*"
 BELOW = "**"  # A new folder counts if a file below it matches.
-SAME_STEM = "%"  # A new source counts if it may take another's place in an implicit rule.
+# A new source counts if it may take another's place in an implicit rule. So does a file with the
+# suffix that follows this sign.
+SAME_STEM = "%"
 
-_VARIABLE = re.compile(r"\$[({][^$(){} ]*[)}]|\$\w+|@\w+@|\{[^{} ]*\}|%s")
-_WORD = re.compile(r"[^\s\"'`(),;=|&<>]+")
+_VARIABLE = re.compile(r"\$[({][^$(){} ]*[)}]|\$\w+|@\w+@|\{[^{} *?]*\}|%s")
+_DEFAULT = re.compile(r"\$\{\w+:?[-=+]")
+_WORD = re.compile(r"[^\s\"'`(){},;=|&<>]+")
 _QUOTED = re.compile(r"\"[^\"\n]*\"|'[^'\n]*'")
 _GOES_BELOW = re.compile(r"GLOB_RECURSE|\*\*/|\*/\S|rglob|rwildcard|globstar")
-_TAKES_ALL = re.compile(r"\b(?:listdir|scandir|iterdir|walk|copytree)\b|(?i:aux_source_directory)")
+_CALL_GOES_BELOW = re.compile(r"\brglob\b|\brecursive\s*=")
+_CALLS_GLOB = re.compile(r"\b[ir]?glob\s*\(")
+_TAKES_ALL = re.compile(
+    r"\b(?:listdir|scandir|iterdir|walk|copytree|iter_modules|walk_packages)\b"
+    r"|(?i:aux_source_directory)"
+)
+_CLASS = re.compile(r"\[[!^]?(?:\[:\w+:\]|[^]/])+\]")
+_EXTENDED = re.compile(r"[@+!?*]\([\w.*?|+-]*\)")  # One of bash's alternatives.
+_PATTERN_RULE = re.compile(r"(?m)^([^\s:=#]*%[^\s:=]*) *::? *([^\n:=]*)$")
 _IMPORTED = re.compile(r"\b(?:import|from) +\.*([\w.]+)")
 # Editors and build tools leave these lying about.
 _DROPPINGS = re.compile(
@@ -34,12 +47,15 @@ _MAKES_OWN = ("GNUmakefile", "makefile", "Makefile", SAME_STEM)
 
 def matters(folder: str, name: str, patterns: list[str], beside: Iterable[str]) -> bool:
     """Whether a name that came or went is one that `patterns` would pick."""
-    globs = [pattern for pattern in patterns if pattern not in (BELOW, SAME_STEM)]
+    globs = [pattern for pattern in patterns if pattern != BELOW and pattern[:1] != SAME_STEM]
+    globs = [pattern.casefold() for pattern in globs]
+    suffixes = [pattern[1:] for pattern in patterns if pattern[:1] == SAME_STEM]
 
     def is_picked(leaf: str) -> bool:
-        return not _DROPPINGS.fullmatch(leaf) and any(fnmatchcase(leaf, each) for each in globs)
+        is_match = any(fnmatchcase(leaf.casefold(), each) for each in globs)
+        return is_match and not _DROPPINGS.fullmatch(leaf)
 
-    if SAME_STEM in patterns and name.endswith((*UNITS, ".y", ".l")):
+    if suffixes and name.endswith((*UNITS, ".y", ".l", *filter(None, suffixes))):
         stem = os.path.splitext(name)[0]
         if any(other != name and os.path.splitext(other)[0] == stem for other in beside):
             return True
@@ -47,17 +63,60 @@ def matters(folder: str, name: str, patterns: list[str], beside: Iterable[str]) 
     return is_picked(name) or any(is_picked(leaf) for _, _, leaves in below for leaf in leaves)
 
 
-class Patterns:
-    """Those of one process. `texts` are its arguments and the project's files that it read."""
+def _widened(glob: str) -> str:
+    """A pattern with no suffix yet may be joined to more."""
+    glob = re.sub(r"[*%\1]+", "*", _CLASS.sub("?", glob))
+    is_open = "*" in glob and not re.search(r"\.\w+$|\*$", glob)
+    return glob + "*" * is_open
 
-    def __init__(self, program: str, texts: list[str]) -> None:
-        self.program, self._text = program, "\n".join(texts)
-        source = re.sub(r"(?m)^\s*#.*", "", self._text)
+
+def _sought_by_find(argv: list[str]) -> list[str]:
+    """The names of which each alternative of its expression demands one."""
+    found = []
+    for branch in re.split(r"\0(?:-o|-or|,)(?=\0)", "\0".join(argv)):
+        tests = re.split(r"\0-(?:exec|ok|f?print|f?ls|delete)|\0(?:!|-not)\0\(", branch)[0]
+        name = re.search(r"(?<!\0!)(?<!\0-not)\0-i?name\0([^\0\\/]+)(?:\0|$)", tests)
+        found.append(_widened(name[1]) if name else EVERYTHING)
+    is_negated = re.search(r"\0(?:!|-not)\0\(.*\0-or?\0", "\0".join(argv))
+    return [EVERYTHING] if is_negated else found
+
+
+def _rival_sources(makefile: str) -> Iterator[str]:
+    """Where pattern rules share a target, a new file can change which of them applies."""
+    sources = defaultdict(set)
+    for target, needed in _PATTERN_RULE.findall(
+        _VARIABLE.sub(lambda v: v[0].strip("$(){}"), makefile)
+    ):
+        sources[target].update([word for word in needed.split() if "%" in word][:1])
+    for rivals in (each for each in sources.values() if len(each) > 1):
+        are_alike = len({word.partition("%")[0] for word in rivals}) == 1
+        for suffix in (os.path.splitext(word.replace("%", "x"))[1] for word in rivals):
+            yield (SAME_STEM if are_alike else "*") + suffix
+
+
+class Patterns:
+    """Those of one process. `scripts` are the texts of the project's files that it read."""
+
+    def __init__(
+        self, program: str, argv: list[str], environment: Mapping[str, str], scripts: list[str]
+    ) -> None:
+        self.program, self._text = program, "\n".join([*argv, *scripts])
+        source = code = re.sub(r"(?m)^\s*#.*", "", self._text)
         if program == "python":
-            source = " ".join(_QUOTED.findall(source))
+            given = [word for word in argv if word.split() == [word]]  # Not the code of a -c.
+            source = " ".join([*_QUOTED.findall(code), *given])
+        for name, value in environment.items():
+            if re.search(r"[*?]", value) and re.search(rf"\b{re.escape(name)}\b", code):
+                source += "\n" + value
+        if program == "sh":
+            source = _DEFAULT.sub(" ", source)
+            source = _EXTENDED.sub("*", source) if "extglob" in source else source
         words = _WORD.findall(_VARIABLE.sub("\1", source.replace("$*", "").replace("$?", "")))
         self._globs = {word for word in words if re.search(r"\*|\?|\[\S+\]", word)}
         self._goes_below = program == "find" or bool(_GOES_BELOW.search(source))
+        if program == "find":
+            self._globs = set(_sought_by_find(argv))
+        self._goes_below |= program == "python" and bool(_CALL_GOES_BELOW.search(code))
 
     def for_folder(self, spellings: Iterable[str], is_imported_from: bool) -> list[str]:
         """`spellings` are the paths by which the process reached the folder."""
@@ -71,7 +130,7 @@ class Patterns:
             *folders, leaf = glob.rstrip("/").split("/")
             is_named = bool(folders) and re.fullmatch(r"[\w+-][\w.+-]*", folders[-1])
             if not is_named or folders[-1] in parts:
-                found.add(re.sub(r"[*\1]+", "*", leaf))
+                found.add(_widened(leaf))
         found |= self._implied(bool(found), is_imported_from)
         if self.program == "cargo" and is_imported_from:
             found.discard(EVERYTHING)  # Beside a manifest, that is a version.
@@ -84,14 +143,15 @@ class Patterns:
     def _implied(self, has_globs: bool, is_imported_from: bool) -> set[str]:
         if self.program == "make":
             searches = re.search(r"(?mi)^\s*vpath\b", self._text)
-            return {*_MAKES_OWN, *("*" + suffix for suffix in C_FAMILY if searches)}
+            anywhere = ("*" + suffix for suffix in C_FAMILY if searches)
+            return {*_MAKES_OWN, *anywhere, *_rival_sources(self._text)}
         if self.program in ("python", "cmake") and _TAKES_ALL.search(self._text):
             return {EVERYTHING}
+        if self.program == "python" and not self._globs and _CALLS_GLOB.search(self._text):
+            return {EVERYTHING}  # Its pattern comes from elsewhere.
         if self.program == "python" and is_imported_from:
             names = {part for name in _IMPORTED.findall(self._text) for part in name.split(".")}
             return {name + ending for name in names for ending in ("", ".py", ".*so")}
-        if self.program == "find" and re.search(r"(?m)^(?:!|-not|-o|-i?regex|-iname)$", self._text):
-            return {EVERYTHING}
         is_narrow = self.program == "cargo" or (self.program == "cmake" and is_imported_from)
         is_narrow |= has_globs and self.program in ("sh", "find", "python", "cmake")
         return set() if is_narrow else {EVERYTHING}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import stat
 import time
 from collections.abc import Container
@@ -35,6 +36,12 @@ _ONLY_ASK_FOR_NAMES = (
     "mkdir",
     "test",
     "[",
+)
+# Unless its arguments or scripts speak of a size or a mode.
+_ASKS_FOR_MORE = re.compile(
+    r"(?m)^-(?:size|empty|perm|executable|f?printf|f?ls)$|\b(?:getsize|st_size|st_mode|X_OK)\b"
+    r"|\b(?:statSync|IS_EXECUTABLE)\b|\b(?i:file)\s*(?:\(\s*SIZE|\.size|\s+size)\b"
+    r"|[(= ]-[sxz] ?[$\"']"
 )
 _LONGEST_SCRIPT = 1 << 20
 
@@ -65,6 +72,8 @@ class ProcessFacts:
         self._written_in = {os.path.dirname(path) for path in history.changed}
         self._of = functools.cache(self._path_facts)
         self._patterns = functools.cache(self._patterns_of)
+        self._scripts = functools.cache(self._scripts_of)
+        self._asks = functools.cache(self._what_it_asks)
         self._is_gone = functools.cache(lambda folder: history.is_temporary(folder, built))
 
     def add(self, process: Process, taken: Input, to: Gathered) -> None:
@@ -84,14 +93,19 @@ class ProcessFacts:
                 return  # It asks the date of every file in a package.
             if kind != "r" and process.program in ("cargo", "python") and "/README" in taken.text:
                 return  # They look for one only to describe the package.
-            if kind == "F" and process.program in ("sh", "test", "["):
-                kind = "shape"
-            elif (
-                kind == "F" and not process.children and process.program not in _ONLY_ASK_FOR_NAMES
-            ):
-                kind = "size"
-            facts, is_system = self._of(kind, taken.text)
+            facts, is_system = self._of(self._asks(process) if kind == "F" else kind, taken.text)
             to.add(facts, is_system)
+
+    def _what_it_asks(self, process: Process) -> str:
+        """What a process may have learnt from a file that it did not open."""
+        if process.program in ("sh", "test", "["):
+            return "shape"
+        if not process.children and process.program not in _ONLY_ASK_FOR_NAMES:
+            return "size"
+        if process.program in planners.SCHEDULERS:
+            return "F"
+        said = "\n".join([*process.argv, *self._scripts(process)])
+        return "size" if _ASKS_FOR_MORE.search(said) else "F"
 
     def answer_of(self, process: Process) -> Facts:
         fact = answers.fact_for(process.argv, process.cwd, self.root)
@@ -164,6 +178,8 @@ class ProcessFacts:
         elif stat.S_ISREG(mode) and (kind == "r" or (kind == "size" and self._is_source(real))):
             digest = self.now.digests.file(path)
             facts[f"file:{name}"] = CHANGING if self._changed_under_us(path) else digest or ""
+            if kind == "size":
+                facts[f"shape:{name}"] = self.now.value(f"shape:{name}")
         elif (
             real not in self.built and not self._is_made_now(real) and real not in self._written_in
         ):
@@ -210,6 +226,9 @@ class ProcessFacts:
         return "Cargo.toml" in names
 
     def _patterns_of(self, process: Process) -> Patterns:
+        return Patterns(process.program, process.argv, process.environment, self._scripts(process))
+
+    def _scripts_of(self, process: Process) -> list[str]:
         readers = dict.fromkeys((process, process.image))
         read = (each for one in readers for each in self.history.inputs[one] if each.kind == "r")
         paths = {self.history.real(each.text) for each in read}
@@ -222,4 +241,4 @@ class ProcessFacts:
             and os.path.getsize(path) < _LONGEST_SCRIPT
             and not looks_native(path)
         ]
-        return Patterns(process.program, [*process.argv, *map(text_of, scripts)])
+        return list(map(text_of, scripts))
