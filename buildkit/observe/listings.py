@@ -36,7 +36,8 @@ _TAKES_ALL = re.compile(
 _CLASS = re.compile(r"\[[!^]?(?:\[:\w+:\]|[^]/])+\]")
 _EXTENDED = re.compile(r"[@+!?*]\([\w.*?|+-]*\)")  # One of bash's alternatives.
 _PATTERN_RULE = re.compile(r"(?m)^([^\s:=#]*%[^\s:=]*) *::? *([^\n:=]*)$")
-_IMPORTED = re.compile(r"\b(?:import|from) +\.*([\w.]+)")
+_IMPORTED = re.compile(r"\b(?:import|from) +(?:\([\w\s,]*|[\w., ]+)")
+_IMPORTS_BY_NAME = re.compile(r"\b(?:__import__|import_module|find_spec)\b")
 # Editors and build tools leave these lying about.
 _DROPPINGS = re.compile(
     r"\..*\.sw[a-p]|\.#.*|#.*#|.*~|\.DS_Store|\.ninja_\w+|.*\.egg-info|meson-logs"
@@ -101,6 +102,7 @@ class Patterns:
         self, program: str, argv: list[str], environment: Mapping[str, str], scripts: list[str]
     ) -> None:
         self.program, self._text = program, "\n".join([*argv, *scripts])
+        self.modules: set[str] = set()  # Those that a Python was seen to import from elsewhere.
         source = code = re.sub(r"(?m)^\s*#.*", "", self._text)
         if program == "python":
             given = [word for word in argv if word.split() == [word]]  # Not the code of a -c.
@@ -150,8 +152,11 @@ class Patterns:
         if self.program == "python" and not self._globs and _CALLS_GLOB.search(self._text):
             return {EVERYTHING}  # Its pattern comes from elsewhere.
         if self.program == "python" and is_imported_from:
-            names = {part for name in _IMPORTED.findall(self._text) for part in name.split(".")}
-            return {name + ending for name in names for ending in ("", ".py", ".*so")}
+            lines = _IMPORTED.findall(self._text)
+            lines += _QUOTED.findall(self._text) if _IMPORTS_BY_NAME.search(self._text) else []
+            names = set(re.findall(r"\w+", " ".join(lines)))
+            shadows = {f"{name}.py" for name in self.modules}
+            return shadows | {name + ending for name in names for ending in ("", ".py", ".*so")}
         is_narrow = self.program == "cargo" or (self.program == "cmake" and is_imported_from)
         is_narrow |= has_globs and self.program in ("sh", "find", "python", "cmake")
         return set() if is_narrow else {EVERYTHING}

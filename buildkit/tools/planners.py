@@ -8,14 +8,13 @@ import re
 from collections.abc import Mapping
 
 from buildkit.observe.steps import ARCHIVE, DEVICE_CODE, LINKED, PACKAGE, Output
+from buildkit.project.foreign_files import text_of
 from buildkit.project.root import with_parents
 
 # These read their rules anew at each start, and redo every step whose command has changed.
 TRACKERS = ("cargo", "ninja")
 # These ask only for dates, and stop at a failure: no step's status or words steer them otherwise.
 SCHEDULERS = (*TRACKERS, "make")
-# What these write comes from the network, which no fact covers: it counts as a source.
-FETCHERS = ("curl", "wget", "git", "scp", "rsync", "svn")
 # A process that writes one of these has configured a build tree.
 TREE_RULES = ("/build.ninja", "/CMakeFiles/cmake.check_cache")
 # Tools write these, but they hold the user's choices: they are sources.
@@ -26,6 +25,9 @@ _NOTES = re.compile(
     r"|/\.cache/(?:pip|uv|go-build|ccache)(?:/|$)|/\.(?:npm|ccache)/|/go/telemetry(?:/|$)"
 )
 _DEPENDENCY_LIST = re.compile(r"\.(?:d|dep|deps|P|Po|Plo|Tpo)$")
+_ASSIGNMENT = re.compile(r"(?m)^[ \t]*(?:\w+ +)?[\w.-]+ *[:+?!]*=")
+_ON_A_HOST = re.compile(r"[^-/:][^/:]*:")
+_LOCAL_GIT = frozenset(("apply", "archive", "merge-file", "checkout-index", "hash-object"))
 _REHEARSAL = re.compile(
     r"-[Bdiknprstvw]*[nt][Bdikprsvw]*|--dry-run|--just-print|--touch|--question|--unit-graph|--build-plan"
 )
@@ -39,6 +41,16 @@ def script_folder(environment: Mapping[str, str], is_script: bool) -> str | None
     mark = "NUM_JOBS" if is_script else "CARGO_CRATE_NAME"
     is_both = is_script and "CARGO_CRATE_NAME" in environment
     return environment.get("OUT_DIR") if mark in environment and not is_both else None
+
+
+def fetches(program: str, argv: list[str]) -> bool:
+    """What it writes then comes from the network, which no fact covers: it counts as a source."""
+    tool = program.partition("-")[0]
+    if tool in ("rsync", "scp"):
+        return any(_ON_A_HOST.match(word) for word in argv[1:])
+    if tool == "git":
+        return _LOCAL_GIT.isdisjoint(argv)
+    return tool in ("curl", "wget", "svn") and not any(w.startswith("file:") for w in argv)
 
 
 def holds_choices(path: str) -> bool:
@@ -68,7 +80,7 @@ def is_note(program: str, path: str) -> bool:
     if _NOTES.search(path):
         return True
     if program in SCHEDULERS and _DEPENDENCY_LIST.search(path):
-        return True
+        return program != "make" or not _ASSIGNMENT.search(text_of(path))
     if program == "cargo" and not path.endswith(("config.toml", "/config")):
         return (
             "/.cargo/" in path

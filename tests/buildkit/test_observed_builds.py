@@ -6,9 +6,11 @@ import sys
 
 import pytest
 
+from buildkit.tools import planners
 from tests.buildkit.oracle.projects import MODULE
 
 MAIN = '#include <stdio.h>\nint main(void) { printf("%d", VALUE); }\n'
+DEFINE = "#define VALUE 1\n"
 WITH_HEADER = "app: value.h\n\tcc -include value.h main.c -o app\nvalue.h:\n\t"
 MANIFEST = '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
 CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(app main.c)\n"
@@ -52,6 +54,27 @@ CASES = [
     generated(
         "a temporary file",
         "t=$$(mktemp); cp input $$t; echo '#define VALUE' `cat $$t` > $@; rm $$t",
+    ),
+    generated("a link to a source", "ln -sf old.h $@", {"old.h": DEFINE}, edited="value.h"),
+    case(
+        "a link to a folder",
+        {
+            "Makefile": "app: linked/old.h\n\tcc -include $< main.c -o app\n"
+            "linked/old.h:\n\tln -sfn source linked\n",
+            "source/old.h": DEFINE,
+        },
+        edited="linked/old.h",
+    ),
+    generated(
+        "a file that git merges",
+        "touch none $@ && git merge-file $@ none old.h && rm none",
+        {"old.h": DEFINE},
+        edited="old.h",
+    ),
+    case(
+        "settings named like a dependency list",
+        {"Makefile": "include a.d\napp:\n\tcc -DVALUE=$(V) main.c -o app\n", "a.d": "V := 1\n"},
+        edited="a.d",
     ),
     generated("an edit in place", "cp input $@ && sed -i 's/^/#define VALUE /' $@"),
     generated(
@@ -187,6 +210,31 @@ def test_an_edit_makes_it_stale_and_run_makes_it_right(app, files, command, edit
     made = app.buildkit("run", "--", *command)
     assert app.call(app.root / product).stdout == "2"
     assert made.stderr.splitlines()[-1].startswith("fresh")
+
+
+@pytest.mark.parametrize(
+    ("command", "is_download"),
+    [
+        ("rsync -a source/ build/", False),
+        ("rsync -e ssh --exclude=a:b host:source/ build/", True),
+        ("curl -o a file:///b", False),
+        ("wget -i list", True),
+        ("git -C a apply b", False),
+        ("git submodule update", True),
+    ],
+)
+def test_only_what_comes_from_elsewhere_is_a_download(command, is_download):
+    assert planners.fetches(command.split()[0], command.split()) == is_download
+
+
+def test_a_header_that_is_no_longer_generated_does_not_come_back(app):
+    chosen = '#if __has_include("made/b.h")\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n'
+    rules = "app: made\n\tcc main.c -o app\nmade:\n\tcp -r given made\n"
+    app.write({"main.c": chosen + MAIN, "given/b.h": "", "Makefile": rules})
+    app.buildkit("run", "--", "make")
+    (app.root / "given/b.h").unlink()
+    app.buildkit("run", "--", "make")
+    assert (app.call("./app").stdout, verdict(app, "app")[0]) == ("2", "fresh")
 
 
 def test_the_answer_of_git_is_the_fact_and_not_its_folder(app):

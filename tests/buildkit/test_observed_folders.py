@@ -8,7 +8,7 @@ import pytest
 from tests.buildkit.test_observed_builds import MAIN
 
 COMPILE = 'cc -DVALUE="$n" main.c -o app\n'
-PYTHON = """import glob, os, pathlib, subprocess, sys
+PYTHON = """import glob, importlib.util, os, pathlib, subprocess, sys
 subprocess.run(["cc", f"-DVALUE={%s}", "main.c", "-o", "app"])
 """
 
@@ -47,6 +47,16 @@ CASES = {
     "rglob": python("len([*pathlib.Path('k').rglob('*.in')])", "mkdir k/l; touch k/l/b.in"),
     "a pattern in an argument": python("len(glob.glob(sys.argv[1]))", arguments="'k/*.in'"),
     "a size": python("os.path.getsize('k/a.in')", "printf 12 >k/a.in"),
+    "a size by its index": python("os.stat('k/a.in')[6]", "printf 12 >k/a.in"),
+    "a module that shadows": python(
+        "getattr(__import__('color' + 'sys'), 'V', 1)", "echo V=2 >colorsys.py"
+    ),
+    "an optional module": python("1 + bool(importlib.util.find_spec('extra'))", "touch extra.py"),
+    "a size in Perl": (
+        {"build": '$n = (lstat "k/a.in")[7]; system("cc -DVALUE=$n main.c -o app")'},
+        "perl build",
+        "printf 12 >k/a.in",
+    ),
     "a joined pattern": make(
         "app:\n\tcc -DVALUE=$(words $(wildcard $(addprefix k/*.,in dat))) main.c -o app\n",
         "touch k/b.dat",

@@ -391,4 +391,4 @@ def _only_configures(writer: Process, rules: str) -> bool:
 
 
 def _fetches(process: Process) -> bool:
-    return process.program.partition("-")[0] in planners.FETCHERS and not asks_git(process)
+    return planners.fetches(process.program, process.argv) and not asks_git(process)

@@ -11,6 +11,7 @@ import glob
 import os
 import time
 from collections.abc import Container
+from contextlib import suppress
 
 from buildkit.base import documents
 from buildkit.drivers.run.withdrawals import Withdrawals
@@ -177,10 +178,16 @@ class Forcing:
             return SETTLED
         return reply
 
+    def _is_new(self, path: str) -> bool:
+        """Whether this run has made it: a link to an old file too."""
+        with suppress(OSError):
+            changed = max(os.lstat(path).st_ctime_ns, touched(path))
+            return path not in self.withdrawals.aged and changed >= self.started
+        return False
+
     def _about_other(self, asker: Asker, path: str) -> bytes:
-        is_new = path not in self.withdrawals.aged and touched(path) >= self.started
         if (
-            is_new
+            self._is_new(path)
             or path in self.kept
             or (is_installed(path, self.evidence.root) and not is_within(path, asker.cwd))
         ):
@@ -201,7 +208,12 @@ class Forcing:
         step = self.journal.steps[output["step"]]
         program, folder, table = step["planner"]
         is_planner = asker.program == program and (asker.cwd == folder or program == "cargo")
-        if path in self.withdrawals.held or self.started <= modified(path) <= time.time_ns():
+        is_new = os.path.islink(path) and os.lstat(path).st_ctime_ns >= self.started
+        if (
+            is_new
+            or path in self.withdrawals.held
+            or self.started <= modified(path) <= time.time_ns()
+        ):
             return SETTLED  # It has been made again.
         is_due = path in self._due or (is_planner and self._would_differ(step, table, asker))
         if is_due or (path.endswith(planners.TREE_RULES) and self._has_new_values(step)):

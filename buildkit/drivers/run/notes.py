@@ -16,7 +16,7 @@ from buildkit.drivers.run.file_history import FileHistory
 from buildkit.drivers.run.forcing import Forcing
 from buildkit.drivers.run.foreground import our_streams
 from buildkit.observe import steps
-from buildkit.observe.facts import Snapshot
+from buildkit.observe.facts import Snapshot, named
 from buildkit.observe.trace import Process, Trace
 from buildkit.project.layout import Layout
 from buildkit.store.journal import Journal
@@ -79,6 +79,7 @@ class Notes:
             before = dict(journal.files)
             if status == 0:
                 self._release_sources(history, unmade)
+                self._discard_those_done_without(history, unmade)
             else:
                 self.missed = self._missed(trace, history, unmade) if status <= 128 else []
                 self.command["kept"] = [p for p in self.command["kept"] if p not in on_trial]
@@ -123,6 +124,17 @@ class Notes:
                 output["is_left_over"] = True
                 if output["kind"] == steps.OBJECT and path.endswith(".o"):
                     documents.discard(path)  # A later `cc *.o` would take it in.
+
+    def _discard_those_done_without(self, history: FileHistory, unmade: list[str]) -> None:
+        """A compiler sought these in vain, as it would have from nothing."""
+        missed = {
+            history.real(f"{history.now.layout.path(folder)}/{name}", follows=False)
+            for launch in (history.launches.values() if unmade else ())
+            for folder, names in named(launch["sources"], "absent").items()
+            for name in names.split("/")
+        }
+        for path in missed.intersection(unmade, self.forcing.intact):
+            documents.discard(path)
 
     def _missed(self, trace: Trace, history: FileHistory, unmade: list[str]) -> list[str]:
         """Those that a process looked for and then gave up, with no failure of a child to blame."""

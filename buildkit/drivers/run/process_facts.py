@@ -21,7 +21,8 @@ from buildkit.observe.listings import Patterns, matters
 from buildkit.observe.trace import Process
 from buildkit.project.foreign_files import looks_native, modified, text_of, touched
 from buildkit.project.layout import is_within, tidy
-from buildkit.project.suffixes import C_FAMILY
+from buildkit.project.root import with_parents
+from buildkit.project.suffixes import C_FAMILY, NATIVE
 from buildkit.project.system_folders import is_installed, is_packaged
 from buildkit.tools import planners
 
@@ -37,6 +38,8 @@ _ONLY_ASK_FOR_NAMES = (
     "test",
     "[",
 )
+# These look at every file of a package or a project, for ends of their own.
+_LOOK_AT_ALL = ("python", "go", "uv")
 # Unless its arguments or scripts speak of a size or a mode.
 _ASKS_FOR_MORE = re.compile(
     r"(?m)^-(?:size|empty|perm|executable|f?printf|f?ls)$|\b(?:getsize|st_size|st_mode|X_OK)\b"
@@ -105,7 +108,10 @@ class ProcessFacts:
         if process.program in planners.SCHEDULERS:
             return "F"
         said = "\n".join([*process.argv, *self._scripts(process)])
-        return "size" if _ASKS_FOR_MORE.search(said) else "F"
+        if _ASKS_FOR_MORE.search(said):
+            return "size"
+        is_known = process.program in (*_ONLY_ASK_FOR_NAMES, *_LOOK_AT_ALL)
+        return "F" if is_known and not re.search(r"stat\(", said) else "size of data"
 
     def answer_of(self, process: Process) -> Facts:
         fact = answers.fact_for(process.argv, process.cwd, self.root)
@@ -154,6 +160,8 @@ class ProcessFacts:
 
     def _path_facts(self, kind: str, spelled: str) -> tuple[Facts, bool]:
         path, real = tidy(spelled), self.history.real(spelled)
+        if kind == "size of data":  # Of a source, a planner asks only the date.
+            kind = "F" if path.endswith((*NATIVE, ".rs", ".pyx", ".py")) else "size"
         name, is_system = name_in(self.root, path), is_installed(path, self.root)
         if self._is_gone(os.path.dirname(real)):
             return {}, is_system
@@ -164,6 +172,7 @@ class ProcessFacts:
         if kind == "a":
             folder, _, leaf = path.rpartition("/")
             is_output = real in self.built or self._is_made_now(real) or leaf in ("", "..")
+            is_output = is_output or self._is_reached_by_new_link(path)
             return {} if is_output else {
                 f"absent:{name_in(self.root, folder or '/')}": leaf
             }, is_system
@@ -187,6 +196,13 @@ class ProcessFacts:
             if kind == "shape" and stat.S_ISREG(mode) and not is_system:
                 facts[f"shape:{name}"] = self.now.value(f"shape:{name}")
         return facts, is_system
+
+    def _is_reached_by_new_link(self, path: str) -> bool:
+        """Of a path that was absent, and is there now because the run made a link on the way."""
+        links = (each for each in with_parents(path) if os.path.islink(each))
+        return os.path.lexists(path) and any(
+            self.history.real(each, follows=False) in self.history.changed for each in links
+        )
 
     def _is_source(self, real: str) -> bool:
         is_own = is_within(real, self.root) and not is_installed(real, self.root)
@@ -226,7 +242,22 @@ class ProcessFacts:
         return "Cargo.toml" in names
 
     def _patterns_of(self, process: Process) -> Patterns:
-        return Patterns(process.program, process.argv, process.environment, self._scripts(process))
+        texts = self._scripts(process)
+        found = Patterns(process.program, process.argv, process.environment, texts)
+        found.modules = self._modules_of(process) if process.program == "python" else set()
+        return found
+
+    def _modules_of(self, process: Process) -> set[str]:
+        """The names that Python imported from further down its path than the project."""
+        inputs = self.history.inputs[process]
+        listed = {each.text for each in inputs if each.kind == "d"}
+        tops = {
+            f
+            for f in listed
+            if is_installed(f, self.root) and not os.path.exists(f"{f}/__init__.py")
+        }
+        read = (each.text.rpartition("/") for each in inputs if each.kind in "rd")
+        return {leaf.partition(".")[0] for folder, _, leaf in read if folder in tops}
 
     def _scripts_of(self, process: Process) -> list[str]:
         readers = dict.fromkeys((process, process.image))
