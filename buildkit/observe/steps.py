@@ -42,6 +42,7 @@ class Output(TypedDict, total=False):
     kind: str
     fingerprint: str
     members: list[str]  # The digests of the binaries in a wheel.
+    folder: str  # The one that was made with it, and has to go if it is to be made again.
     is_used: bool  # A step read it, or a planner looked for it. A log is neither.
     is_rules: bool  # A planner read it.
     is_edited: bool  # The build read what was there, as a formatter does. It may be a source.

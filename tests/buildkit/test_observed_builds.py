@@ -76,6 +76,32 @@ CASES = [
         {"Makefile": "include a.d\napp:\n\tcc -DVALUE=$(V) main.c -o app\n", "a.d": "V := 1\n"},
         edited="a.d",
     ),
+    case(
+        "a link that ln does not force",
+        {
+            "Makefile": "app: built\n\tln -s built app\nbuilt:\n\tcc @input main.c -o built\n",
+            "input": "-DVALUE=1",
+        },
+        product="built",
+    ),
+    case(
+        "a folder as a target",
+        {
+            "Makefile": "app: made\n\tcc -include made/value.h main.c -o app\n"
+            "made:\n\tmkdir -p new/empty; cp main.c new; cp input new/value.h; mv new made\n",
+            "input": DEFINE,
+        },
+    ),
+    case(
+        "a generator that refuses its folder",
+        {
+            "Makefile": "app: made/value.h\n\tcc -include $< main.c -o app\n"
+            "made/value.h:\n\tcp -r given made\n",
+            "given/value.h": DEFINE,
+            "given/unused": "",
+        },
+        edited="given/value.h",
+    ),
     generated("an edit in place", "cp input $@ && sed -i 's/^/#define VALUE /' $@"),
     generated(
         "an exit status",
@@ -235,6 +261,15 @@ def test_a_header_that_is_no_longer_generated_does_not_come_back(app):
     (app.root / "given/b.h").unlink()
     app.buildkit("run", "--", "make")
     assert (app.call("./app").stdout, verdict(app, "app")[0]) == ("2", "fresh")
+
+
+def test_a_copy_with_an_old_date_is_not_taken_for_the_one_that_was_cleaned(app):
+    app.write({"main.c": MAIN, "input": DEFINE, "Makefile": WITH_HEADER + "cp -p input $@\n"})
+    app.buildkit("run", "--", "make")
+    app.call("rm", "value.h", "app")
+    app.edit("input", "1", "2")
+    assert "running it again" not in app.buildkit("run", "--", "make").stderr
+    assert app.call("./app").stdout == "2"
 
 
 def test_the_answer_of_git_is_the_fact_and_not_its_folder(app):

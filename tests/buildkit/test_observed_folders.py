@@ -61,6 +61,12 @@ CASES = {
         "app:\n\tcc -DVALUE=$(words $(wildcard $(addprefix k/*.,in dat))) main.c -o app\n",
         "touch k/b.dat",
     ),
+    "a copied folder": make(
+        "app: made\n\tprintf '#if __has_include(<b.in>)\\n#define VALUE 2\\n#else\\n"
+        "#define VALUE 1\\n#endif\\n' >v.h; cc -Imade -include v.h main.c -o app\n"
+        "made:\n\tcp -r k made\n",
+        "touch k/b.in",
+    ),
     "a rival rule": make(
         FROM_HEADER + "%.h: %.new\n\tcp $< $@\n%.h: %.in\n\techo '#define VALUE 1' >$@\n",
         "echo '#define VALUE 2' >k/a.new",

@@ -13,16 +13,20 @@ import time
 from bisect import bisect_left
 from collections.abc import Container, Iterator
 
+from buildkit.base.documents import Document
 from buildkit.binary.contents import read_if_binary
 from buildkit.drivers.run.file_history import FileHistory, Input, Version
 from buildkit.drivers.run.outputs import describe_output
 from buildkit.drivers.run.process_facts import Gathered, ProcessFacts, asks_git
+from buildkit.drivers.run.whole_folders import WholeFolders, fillers
 from buildkit.observe import steps
 from buildkit.observe.facts import merge, named, without_implied
 from buildkit.observe.steps import Output, Step
 from buildkit.observe.trace import Process
 from buildkit.project import environment as variables
 from buildkit.project.foreign_files import looks_native
+from buildkit.project.layout import is_within
+from buildkit.project.root import with_parents
 from buildkit.project.system_folders import is_installed, is_packaged
 from buildkit.store.journal import Journal
 from buildkit.tools import planners
@@ -74,8 +78,16 @@ class Derivation:
         journal.folders |= set(filter(os.path.isdir, history.folders))
         journal.files.update(self.outputs)
         self.facts = ProcessFacts(history, journal, self.withdrawn, started)
+        whole = WholeFolders(history)
         for path, output in self.outputs.items():
             output["step"] = self._maker(history.written[path]) or ""
+            if folder := whole.around(history.written[path]):
+                output["folder"] = folder
+        self._fillers = fillers(
+            output
+            for path, output in journal.files.items()
+            if path in self.outputs or not (path in self.withdrawn or output.get("is_left_over"))
+        )
         self.finish()
         for path, output in list(self.outputs.items()):
             self._settle(path, output, failed)
@@ -281,10 +293,18 @@ class Derivation:
             }
             found.add(self.facts.of_launch(launch["sources"], built))
             found.add(launch["system"], is_system=True)
+            needs.update(self._might_have_supplied(launch))
         if needs:
             step["needs"] = sorted(needs)
         self._add_facts(step, found)
         return step
+
+    def _might_have_supplied(self, launch: Document) -> Iterator[str]:
+        """The steps that filled a folder in which a compiler sought a file in vain."""
+        for name in named(launch["sources"], "absent") if self._fillers else ():
+            for folder in with_parents(self.history.real(self.history.now.layout.path(name))):
+                if not any(is_within(path, folder) for path in launch["outputs"]):
+                    yield from self._fillers.get(folder, ())
 
     def _is_overtaken(self, process: Process, taken: Input) -> bool:
         if taken.kind != "r" or process in self.history.launches:

@@ -54,7 +54,7 @@ class FileHistory:
         self.written: dict[str, Version] = {}  # What is there at the end, by real path.
         self.versions: list[Version] = []
         self.pipes: dict[str, list[tuple[Process, int]]] = defaultdict(list)
-        self.folders: set[str] = set()  # Those that the run made.
+        self.folders: dict[str, Process] = {}  # Those that the run made, and who did.
         self.changed: set[str] = set()  # Every path that it wrote, moved, removed or touched.
         self.edited: set[str] = set()  # Those whose content from before was used.
         self._appended: set[str] = set()
@@ -157,7 +157,7 @@ class FileHistory:
         elif is_passing(path) and not path.endswith(" (deleted)"):
             return
         elif kind == "m":
-            self.folders.add(path)
+            self.folders[path] = process
         elif kind == "u":
             self.written.pop(path, None)
             self.changed.add(path)
@@ -191,7 +191,7 @@ class FileHistory:
     def _moved(self, time: int, process: Process, old: str, new: str, keeps_source: bool) -> None:
         version = self.version_at(old)
         if version is None and (old in self.folders or os.path.isdir(new)):
-            self.folders.add(new)
+            self.folders[new] = process
             inside = [p for p in (*self.written, *self.folders) if p.startswith(old + "/")]
             for path in dict.fromkeys(inside):
                 self._moved(time, process, path, new + path[len(old) :], keeps_source)

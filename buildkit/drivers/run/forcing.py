@@ -12,6 +12,7 @@ import os
 import time
 from collections.abc import Container
 from contextlib import suppress
+from functools import cached_property
 
 from buildkit.base import documents
 from buildkit.drivers.run.withdrawals import Withdrawals
@@ -89,6 +90,7 @@ class Forcing:
             output = journal.files[path]
             if path in live or output["kind"] == steps.OTHER:
                 self._withdraw(path, output, may_hold=self._is_wanted(output))
+        self._clear_whole_folders(own)
         self.withdrawals.clear_folders()
         is_doubted = any(
             journal.steps[output["step"]]["command"] == self.command_id
@@ -103,10 +105,33 @@ class Forcing:
             settled += (layout.path(fact[5:]) for fact in facts if fact[:5] in ("file:", "kind:"))
         return [path for path in settled if path not in self._due]
 
+    def _clear_whole_folders(self, due: list[str]) -> None:
+        """Files that nothing used would otherwise keep them there."""
+        files, held = self.journal.files, self.withdrawals.held
+        folders = tuple({files[path]["folder"] + "/" for path in held if "folder" in files[path]})
+        alike = (path for path, each in files.items() if each.get("folder", "") + "/" in folders)
+        for path in dict.fromkeys((*due, *alike)) if folders else ():
+            if path.startswith(folders) and path in self.intact and path not in self.kept:
+                self._withdraw(path, files[path], may_hold=True)
+        for folder in sorted(self.journal.folders, reverse=True) if folders else ():
+            if folder.startswith(folders):
+                self.withdrawals.clear_folder(folder)
+
     def _is_wanted(self, output: Output) -> bool:
         """Unlike a log, or a benchmark's results."""
         is_compiled = self.journal.steps[output["step"]]["kind"] == steps.COMPILE
-        return bool(output["kind"] or output.get("is_used") or is_compiled)
+        return bool(output["kind"] or output.get("is_used") or is_compiled) or self._fills(output)
+
+    def _fills(self, output: Output) -> bool:
+        """Whether a step rests on all that was put in this file's folder."""
+        return "folder" in output and output["step"] in self._needed
+
+    @cached_property
+    def _needed(self) -> set[str]:
+        compiles = (
+            s for s in self.journal.steps.values() if s["kind"] in (steps.COMPILE, steps.LINK)
+        )
+        return {each for step in compiles for each in step.get("needs", ())}
 
     def _scripts_behind(self, paths: Container[str]) -> list[str]:
         """cargo runs a build script again when its program is gone. These are those programs."""
@@ -208,7 +233,8 @@ class Forcing:
         step = self.journal.steps[output["step"]]
         program, folder, table = step["planner"]
         is_planner = asker.program == program and (asker.cwd == folder or program == "cargo")
-        is_new = os.path.islink(path) and os.lstat(path).st_ctime_ns >= self.started
+        # A link, or a copy that keeps an old date, is new all the same.
+        is_new = (os.path.islink(path) or not self.evidence.digest(path)) and self._is_new(path)
         if (
             is_new
             or path in self.withdrawals.held

@@ -16,6 +16,7 @@
 #include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -102,6 +103,17 @@ int mkdir(const char* path, mode_t mode) {
   if (mkdirat(AT_FDCWD, path, mode) == 0) return 0;
   if (errno != EEXIST || strcmp(program_invocation_short_name, "mkdir")) return -1;
   return was_emptied(path) ? 0 : (errno = EEXIST, -1);
+}
+
+/* Nor must a plain `ln -s`, whose link is still there when we have its file made again. */
+int symlinkat(const char* target, int folder, const char* path) {
+  char present[PATH_MAX];
+  const char* list = getenv("BUILDKIT_WITHDRAWN");
+  if (syscall(SYS_symlinkat, target, folder, path) == 0) return 0;
+  if (errno != EEXIST || strcmp(program_invocation_short_name, "ln")) return -1;
+  ssize_t length = list && !access(list, F_OK) ? readlinkat(folder, path, present, PATH_MAX) : -1;
+  int is_same = length == (ssize_t)strlen(target) && !memcmp(present, target, (size_t)length);
+  return is_same ? 0 : (errno = EEXIST, -1);
 }
 
 __attribute__((constructor)) static void intercept(int argc, char** argv) {

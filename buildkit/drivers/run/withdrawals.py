@@ -44,6 +44,7 @@ class Withdrawals:
         self.listing = f"{folder}/paths"  # Of all that were withdrawn, each ended by a NUL.
         self.held: dict[str, str] = {}
         self.aged: dict[str, int] = {}
+        self._cleared: list[str] = []
         self._nudged: dict[object, int] = {}  # With the ctime that we gave it.
 
     def __contains__(self, path: object) -> bool:
@@ -80,6 +81,12 @@ class Withdrawals:
                     os.rmdir(folder)
                     folder = os.path.dirname(folder)
 
+    def clear_folder(self, folder: str) -> None:
+        """If it is empty. It comes back if its files do."""
+        with suppress(OSError):
+            os.rmdir(folder)
+            self._cleared.append(folder)
+
     def age(self, path: str) -> None:
         with suppress(OSError):
             date = os.lstat(path).st_mtime_ns
@@ -99,6 +106,9 @@ class Withdrawals:
         for path in missing:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             shutil.move(self.held[path], path)
+        for folder in reversed(self._cleared) if missing else ():
+            with suppress(OSError):
+                os.mkdir(folder)
         for path in self.aged:
             self._restore_date(path)
         shutil.rmtree(self._folder, ignore_errors=True)
