@@ -130,7 +130,9 @@ class Observer:
         far: list[str] = []
         root, tree = self.layout.root, self.layout.tree or self.layout.root
         for event in events:
-            if root in event or tree in event:
+            if event[0] == "u":
+                near.append(event)
+            elif root in event or tree in event:
                 (far if self._environment_inside in event else near).append(event)
             else:
                 (near if scratch in event else far).append(event)
@@ -173,6 +175,8 @@ class _Reading:
         self.absent: dict[str, set[str]] = {}
         self.written: set[str] = set()
         self.read_files: set[str] = set()
+        # By inode and ctime, the ctime that a file had before the step set its mode or date.
+        self._restamped: dict[tuple[int, int], int] = {}
         self.made: tuple[str, ...] = ()
         # Hundreds of headers share a few folders.
         self._tidy_folder = functools.cache(tidy)
@@ -209,6 +213,9 @@ class _Reading:
                 self.unrecorded(f"it cleared the environment of {text}")
             elif kind == "o":
                 self.unrecorded(text)
+            elif kind == "u":
+                inode, before, after = map(int, text.split())
+                self._restamped[inode, after] = self._restamped.get((inode, before), before)
             elif kind == "O":
                 self.blind(text)
             else:
@@ -344,15 +351,16 @@ class _Reading:
             value = self.observer.digests.remembered(self.layout.path(name), status)
             if value is None:
                 value, status = self.now.value(fact), os.stat(path)
+            changed = self._restamped.get((status.st_ino, status.st_ctime_ns), status.st_ctime_ns)
             if kind == "list" and self._wrote_in(name):
                 seen = ""  # The step changed the folder itself.
             elif not seen or status.st_ctime_ns % 1_000_000_000 == 0:
                 # With no earlier metadata to compare, or too coarse a clock, go by the start.
-                recent = status.st_ctime_ns >= self.started or (
+                recent = changed >= self.started or (
                     seen and not is_settled(status, self.started) and not is_generated(name)
                 )
                 value = CHANGING if recent and status.st_ctime_ns <= time.time_ns() else value
-            if seen and seen != _identity(status):
+            if seen and not self._is_as_opened(seen, status, changed):
                 value = CHANGING
             self.result.opened[path] = _identity(status)
         except OSError:
@@ -361,6 +369,10 @@ class _Reading:
         if facts.get(fact) != CHANGING:
             facts[fact] = value
         return value
+
+    def _is_as_opened(self, seen: str, status: os.stat_result, changed: int) -> bool:
+        inode, ctime = map(int, seen.split())
+        return inode == status.st_ino and self._restamped.get((inode, ctime), ctime) == changed
 
     def _searched(self, program: str, started: bool) -> None:
         self._add_present("which:" + program)

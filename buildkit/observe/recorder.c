@@ -278,6 +278,28 @@ ALIAS(mkostemp64, mkostemp);
 ALIAS(mkstemps64, mkstemps);
 ALIAS(mkstemp64, mkstemp);
 
+// Setting a mode or a date, as CMake does to files that it has read. It must not pass for an edit.
+
+static int restamp(long call, int folder, const char* path, long value, int flags) {
+  struct stat before, after;
+  char text[96];
+  int is_known = path && raw_stat(folder, path, &before, flags) == 0;
+  int result = (int)KERNEL(call, folder, path, value, flags);
+  if (result == 0 && is_known && raw_stat(folder, path, &after, flags) == 0) {
+    snprintf(text, sizeof text, "%llu %lld%09ld %lld%09ld", (unsigned long long)before.st_ino,
+             (long long)before.st_ctim.tv_sec, before.st_ctim.tv_nsec,
+             (long long)after.st_ctim.tv_sec, after.st_ctim.tv_nsec);
+    emit('u', NULL, "", text);
+  }
+  return result;
+}
+HOOK(int, chmod, const char* path, mode_t mode) {
+  return restamp(SYS_fchmodat, AT_FDCWD, path, mode, 0);
+}
+HOOK(int, utimensat, int folder, const char* path, const void* dates, int flags) {
+  return restamp(SYS_utimensat, folder, path, (long)dates, flags);
+}
+
 // The environment.
 
 HOOK(char*, getenv, const char* name) {

@@ -17,7 +17,9 @@ from buildkit.project.environment import which
 INSIDE = "BUILDKIT_INSIDE"  # Set for every step: a launcher below it has nothing left to do.
 MOST_EVENTS = 2_000_000  # Distinct ones, in one step.
 _LONGEST_EVENT = 4 << 20  # The kernel's limit on one argument is far lower.
-_EVENT = re.compile(r"[rdtx]\d{1,20} \d{1,30} /|[aDfFwmls]/|[envoOcE]", re.ASCII)
+_EVENT = re.compile(
+    r"[rdtx]\d{1,20} \d{1,30} /|[aDfFwmls]/|[envoOcE]|u\d{1,20}(?: \d{1,30}){2}\Z", re.ASCII
+)
 
 
 def native_helper(folder: str, source: str, flags: list[str], headers: Iterable[str] = ()) -> str:

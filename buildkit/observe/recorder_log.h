@@ -9,6 +9,7 @@
 //   e  variable read   x  program started    n  program sought on PATH     o  we lose sight here
 //   c  shell argument  s  file read by a shell                             E  any variable read
 //   v  program started without us                O  as o, in a program that the tracer leaves to us
+//   u  mode or date set: the file's inode, and its ctime before and after
 //
 // Nothing is buffered, so the log is right across fork, vfork, exec and kill. If an event cannot
 // be written the log is deleted: a log with a hole in it would pass for a complete one.

@@ -16,6 +16,7 @@ LOADED = ("libtorch_python.so", "libtorch.so", "libc10.so")
 _LIBRARY = re.compile(r"lib(?:torch|c10)(?:_\w+)?\.so")
 _NAMESPACE = re.compile(r"_Z(?:T[ISV])?N[KVRO]*(?:2at|3c10|5torch|4c10d|6caffe2)\d|aoti_torch_")
 _LOCAL_FILE_SYSTEMS = (b"ext4", b"xfs", b"btrfs", b"zfs", b"f2fs", b"tmpfs", b"overlay")
+_PACKAGE = re.compile(r"-isystem '?(/(?:(?! -).)*?/torch)/include\b")
 _COMPILED = re.compile(r"^build .*?(?<!\$): (?:cuda_)?compile (.+)$", re.MULTILINE)
 
 
@@ -53,12 +54,18 @@ def build_folders_of(root: str, environment: Mapping[str, str]) -> list[str]:
     return [f for f in _build_folders(environment, "build.ninja") if _compiles_from(f, root)]
 
 
+def _leaves_its_lock(folder: str) -> bool:
+    """A newer torch has the kernel hold the lock, and its file is always there."""
+    found = _PACKAGE.search(text_of(f"{folder}/build.ninja"))
+    return bool(found and "with FileLock(" in text_of(f"{found[1]}/utils/cpp_extension.py"))
+
+
 def abandoned_locks(root: str, environment: Mapping[str, str]) -> list[str]:
     """`load` keeps its lock open while it builds, and waits for as long as the file is there.
 
     `load_inline` has its sources in the folder itself, so that one may be any project's.
     """
-    folders = _build_folders(environment, "lock")
+    folders = (f for f in _build_folders(environment, "lock") if not _leaves_its_lock(f))
     locks = {f"{f}/lock" for f in folders if _compiles_from(f, root) or _compiles_from(f, f)}
     for descriptor in glob.iglob("/proc/[0-9]*/fd/*") if locks else ():
         with suppress(OSError):

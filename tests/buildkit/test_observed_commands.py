@@ -150,3 +150,23 @@ def test_a_name_in_another_case_is_asked_of_the_file_system(tmp_path, monkeypatc
     monkeypatch.setattr(facts, "_exists", lambda path: path.endswith("/value.h"))
     monkeypatch.setattr(facts, "_BYTES_PER_PROBE", 1 << 20)
     assert not facts.Snapshot(Layout(str(tmp_path)), Digests()).holds(absent)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "configure_file(value.in ${CMAKE_SOURCE_DIR}/value.h)",
+        "configure_file(value.in ${CMAKE_SOURCE_DIR}/value.h COPYONLY)",
+        'file(READ value.in v)\nfile(GENERATE OUTPUT ${CMAKE_SOURCE_DIR}/value.h CONTENT "${v}")',
+        "file(READ value.in v)\nfile(TOUCH value.in)\nfile(WRITE ${CMAKE_BINARY_DIR}/value.h ${v})",
+    ],
+    ids=["configured", "copied", "generated", "touched"],
+)
+def test_a_configure_that_leaves_a_source_as_it_was_comes_to_rest(project, rule):
+    project.write({"main.c": PRINT, "value.in": "#define VALUE 1\n"})
+    for extra in ("", "set(AGAIN 1)\n"):
+        project.cmake(f"{extra}{rule}\n{APP.format()}")
+        assert "keep changing" not in project.build()["stderr"]
+        project.buildkit("path", "app")
+    project.edit("value.in", "1", "2")
+    assert project.output() == "2"

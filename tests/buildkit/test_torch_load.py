@@ -110,6 +110,14 @@ def test_an_edit_after_the_load_is_seen_within_the_same_run(jit):
     assert "StaleBuildError" in done.stderr and "value.h changed" in done.stderr
 
 
+def test_a_lock_file_that_the_kernel_holds_is_not_abandoned(jit):
+    jit.call(python := environment(jit, "env"), "train.py")
+    (package,) = python.parents[1].rglob("site-packages/torch")
+    jit.write({package / "utils/cpp_extension.py": "with FileLock(path):\n    build()\n"})
+    (jit.folder / "lock").touch()
+    assert "abandoned-lock" not in [each["code"] for each in jit.json("doctor")["findings"]]
+
+
 def test_a_folder_that_torch_filled_alone_and_its_abandoned_lock(jit):
     jit.call(python := environment(jit, "env"), "train.py")
     assert states(jit) == ["unknown"]
