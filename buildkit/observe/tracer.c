@@ -3,6 +3,7 @@
 //   tracer LOG QUESTIONS SETTLED COMMAND...
 //
 // QUESTIONS is a socket's number, or -1. SETTLED is a file of paths, each ended by a NUL.
+// Up to three may be a folder's name between slashes, which stands for all below such folders.
 //
 // It stops processes at every system call, with ptrace alone. A seccomp filter would stop them less
 // often, but can never be taken off: sudo, debuggers, LeakSanitizer and servers that outlive the
@@ -254,10 +255,14 @@ static void pass_on(int signal, siginfo_t* sender, void* unused) {
 }
 
 static void read_settled(const char* path) {
-  size_t size;
+  size_t size, folders = 0;
   char* data = read_whole(path, &size);
   for (size_t at = 0; at < size; at += strlen(data + at) + 1) {
-    add(&settled, hash_of(data + at, strlen(data + at)));
+    size_t length = strlen(data + at);
+    add(&settled, hash_of(data + at, length));
+    if (length > 2 && strchr(data + at + 1, '/') == data + at + length - 1 && folders < 3) {
+      settled_folders[folders++] = need(strdup(data + at));
+    }
   }
   free(data);
 }

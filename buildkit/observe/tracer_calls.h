@@ -33,11 +33,15 @@ struct Call {
 // Before a build looks at a file that is not `settled`, buildkit may withdraw it.
 static int questions = -1;
 static struct Set settled;
+static const char* settled_folders[4];  // Wherever they stand in a path.
 
 static void ask_about(struct Process* process, const char* path) {
   char text[kPathRoom + 16], answer = 0;
   struct stat status;
   if (questions < 0 || process->asks_nothing) return;
+  for (const char** folder = settled_folders; *folder; ++folder) {
+    if (strstr(path, *folder)) return;
+  }
   uint64_t hash = hash_of(path, strlen(path));
   if (has(&settled, hash) || lstat(path, &status) != 0 || S_ISDIR(status.st_mode)) return;
   int length = snprintf(text, sizeof text, "%d %s", (int)process->pid, path);

@@ -7,11 +7,13 @@ import sys
 
 DISTRIBUTION = ("/usr/", "/lib", "/bin/", "/sbin/", "/etc/", "/nix/", "/snap/", "/var/lib/")
 SYSTEM_FOLDERS = (*DISTRIBUTION, "/opt/", sys.base_prefix + "/")  # People do edit SDKs in /opt.
+PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/")
 
 
 def is_packaged(path: str) -> bool:
     """Whether it lies among a Python environment's packages."""
-    return "/site-packages/" in f"/{path}/" or "/dist-packages/" in f"/{path}/"
+    whole = f"/{path}/"
+    return PACKAGE_FOLDERS[0] in whole or PACKAGE_FOLDERS[1] in whole
 
 
 def is_installed(path: str, root: str) -> bool:

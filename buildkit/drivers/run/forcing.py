@@ -24,7 +24,7 @@ from buildkit.observe.trace import Asker
 from buildkit.project import environment as variables
 from buildkit.project.foreign_files import looks_native, modified, touched
 from buildkit.project.layout import is_within, tidy
-from buildkit.project.system_folders import is_installed, is_packaged
+from buildkit.project.system_folders import PACKAGE_FOLDERS, is_installed, is_packaged
 from buildkit.tools import planners, uv
 from buildkit.tools.earlier_outputs import CERTAIN, EarlierOutputs, adds_to_archive
 
@@ -103,7 +103,8 @@ class Forcing:
             layout = self.evidence.now.layout
             facts = {fact for step in journal.steps.values() for fact in step.get("sources", ())}
             settled += (layout.path(fact[5:]) for fact in facts if fact[:5] in ("file:", "kind:"))
-        return [path for path in settled if path not in self._due]
+        packages = () if is_packaged(self.evidence.root) else PACKAGE_FOLDERS
+        return [*packages, *(path for path in settled if path not in self._due and path[-1] != "/")]
 
     def _clear_whole_folders(self, due: list[str]) -> None:
         """Files that nothing used would otherwise keep them there."""
@@ -189,8 +190,6 @@ class Forcing:
         """`asker` is stopped, and about to learn the date of the file at `path`."""
         if asker.program in _NEVER_PLAN or planners.only_rehearses(asker.program, asker.argv):
             return NOT_A_PLANNER
-        if is_packaged(path) and not is_packaged(self.evidence.root):
-            return SETTLED
         folder, _, leaf = tidy(path).rpartition("/")
         path = f"{self.evidence.now.resolve(folder or '/').rstrip('/')}/{leaf}"
         output = self.journal.files.get(path)
