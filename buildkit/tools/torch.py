@@ -35,6 +35,10 @@ def sources_in(folder: str) -> list[str]:
     return [os.path.join(folder, re.sub(r"\$(.)", r"\1", each)) for each in listed]
 
 
+def is_its_rules(path: str) -> bool:
+    return path.endswith("/build.ninja") and bool(sources_in(os.path.dirname(path)))
+
+
 def _build_folders(environment: Mapping[str, str], holding: str) -> Iterator[str]:
     """There is one for each name that was given to `load` or `load_inline`, by any project."""
     cache = environment.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

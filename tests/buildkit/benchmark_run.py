@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.buildkit.benchmark import processor_seconds, timed
+from tests.buildkit.benchmark import timed
 
 RULES = """\
 app: $(patsubst %.c,%.o,$(wildcard *.c))
@@ -27,25 +27,23 @@ WAYS = {"plain": [], "run": [Path(sys.executable).with_name("buildkit"), "run", 
 
 def environment(store):
     given = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-    return given | {"BUILDKIT_STORE": str(store)}
+    # Meson takes up any cache that it finds, and the plain build would then not be cold.
+    return {"CC": "cc", "CXX": "c++"} | given | {"BUILDKIT_STORE": str(store)}
 
 
 def take_turns(rounds, once):
-    """Prints each way's median wall and processor seconds."""
+    """Prints each way's median wall seconds."""
     found = {way: [] for way in WAYS}
     for turn in range(rounds):
         for way in WAYS if turn % 2 else reversed(WAYS):
             found[way].append(once(way))
-    for at, clock in enumerate(("wall", "processor")):
-        plain, ours = (statistics.median(each[at] for each in found[way]) for way in WAYS)
-        print(f"{clock:<10} plain {plain:.3f}  run {ours:.3f}", end="  ")
-        print(f"{ours - plain:+.3f} s, {ours / plain:.3f} times; load {os.getloadavg()[0]:.1f}")
+    plain, ours = (statistics.median(found[way]) for way in WAYS)
+    print(f"plain {plain:.3f}  run {ours:.3f}", end="  ")
+    print(f"{ours - plain:+.3f} s, {ours / plain:.3f} times; load {os.getloadavg()[0]:.1f}")
 
 
 def measured(way, command, folder, store):
-    before = processor_seconds()
-    wall = timed([*WAYS[way], *command], folder, environment(store))[0]
-    return wall, processor_seconds() - before
+    return timed([*WAYS[way], *command], folder, environment(store))[0]
 
 
 def cold(source, inside, command, rounds):

@@ -110,6 +110,16 @@ def test_an_edit_after_the_load_is_seen_within_the_same_run(jit):
     assert "StaleBuildError" in done.stderr and "value.h changed" in done.stderr
 
 
+def test_two_scripts_load_one_extension(jit):
+    python = environment(jit, "env")
+    jit.write({"evaluate.py": SCRIPT})
+    assert run(jit, python, "train.py")[0] == 20
+    for script, old, new in (("evaluate.py", 1, 2), ("train.py", 2, 3)):
+        jit.edit("ext.c", "FACTOR" + " * 2" * (old - 1), f"FACTOR * {new}")
+        assert run(jit, python, script)[0] == 20 * new
+        assert states(jit) == ["fresh"]
+
+
 def test_a_lock_file_that_the_kernel_holds_is_not_abandoned(jit):
     jit.call(python := environment(jit, "env"), "train.py")
     (package,) = python.parents[1].rglob("site-packages/torch")

@@ -25,7 +25,7 @@ from buildkit.project import environment as variables
 from buildkit.project.foreign_files import looks_native, modified, touched
 from buildkit.project.layout import is_within, tidy
 from buildkit.project.system_folders import PACKAGE_FOLDERS, is_installed, is_packaged
-from buildkit.tools import planners, uv
+from buildkit.tools import planners, torch, uv
 from buildkit.tools.earlier_outputs import CERTAIN, EarlierOutputs, adds_to_archive
 
 # The tracer's question is answered for the file, for the whole process, or for this time only.
@@ -244,6 +244,8 @@ class Forcing:
         if is_due or (path.endswith(planners.TREE_RULES) and self._has_new_values(step)):
             may_hold = is_planner and program in planners.SCHEDULERS
             self._withdraw(path, output, may_hold)
+            if asker.program == "python" and torch.is_its_rules(path) and path not in self.kept:
+                self.withdrawals.hold(path)  # Any script writes it again, but only if it differs.
             if output.get("is_rules") and may_hold and step["kind"] != steps.CONFIGURE:
                 self._hold_rules(asker, path, output)
         return SETTLED if is_planner and not path.endswith(".a") else ASK_AGAIN
