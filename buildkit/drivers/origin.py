@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 
 from buildkit.observe.facts import Facts, named
 from buildkit.project.layout import Layout, is_in_project
@@ -24,8 +23,19 @@ def keep_sources(project: Project, layout: Layout, sources: Facts) -> None:
 
 
 def head_commit(root: str) -> str:
-    try:
-        done = subprocess.run(["git", "-C", root, "rev-parse", "HEAD"], capture_output=True)
-    except OSError:
-        return ""
-    return done.stdout.decode().strip() if done.returncode == 0 else ""
+    """An edited comment waits for this, and importing `subprocess` takes longer than git does."""
+    ours, theirs = os.pipe()
+    streams = [
+        (os.POSIX_SPAWN_DUP2, theirs, 1),
+        (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+    ]
+    with open(ours, "rb") as answer:
+        try:
+            command = ["git", "-C", root, "rev-parse", "HEAD"]
+            git = os.posix_spawnp("git", command, os.environ, file_actions=streams)
+        except OSError:
+            return ""
+        finally:
+            os.close(theirs)
+        commit = answer.read().decode().strip()
+    return commit if os.waitpid(git, 0)[1] == 0 else ""
