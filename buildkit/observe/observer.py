@@ -214,8 +214,8 @@ class _Reading:
             elif kind == "o":
                 self.unrecorded(text)
             elif kind == "u":
-                inode, before, after = map(int, text.split())
-                self._restamped[inode, after] = self._restamped.get((inode, before), before)
+                file, before, after = map(int, text.split())
+                self._restamped[file, after] = self._restamped.get((file, before), before)
             elif kind == "O":
                 self.blind(text)
             else:
