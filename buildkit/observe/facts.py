@@ -18,7 +18,7 @@ import os
 from buildkit.base import documents
 from buildkit.project import environment as variables
 from buildkit.project import host
-from buildkit.project.layout import BUILD
+from buildkit.project.layout import BUILD, tidy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ Facts = dict[str, str]
 
 CHANGING = "changing"  # The value of a fact that changed while its step ran. It never holds.
 _NEVER_LISTED = frozenset((".git", ".buildkit", "__pycache__"))
+_MOST_LINKS = 40
 _BYTES_PER_PROBE = 128  # Listing this much of a folder costs about as much as asking for one name.
 
 
@@ -200,6 +201,22 @@ class Snapshot:
         if folder not in self._real_folders:
             self._real_folders[folder] = self.resolve(folder).rstrip("/")
         return f"{self._real_folders[folder]}/{leaf}"
+
+    def way_out(self, name: str) -> str | None:
+        """The path outside the work tree that links lead a generated name to, if they do."""
+        path, tree = self.layout.path(name), f"{self.layout.tree}/"
+        if not name.startswith(BUILD) or f"{self.resolve(path)}/".startswith(tree):
+            return None
+        for _ in range(_MOST_LINKS):  # One at a time, so that the project's own stay in the path.
+            if not path.startswith(tree):
+                return path
+            link = path
+            for end in (at for at in range(len(path), len(tree), -1) if path[at : at + 1] == "/"):
+                link = path[:end] if os.path.islink(path[:end]) else link
+            if not os.path.islink(link):
+                break
+            path = tidy(os.path.join(os.path.dirname(link), os.readlink(link)) + path[len(link) :])
+        return self.resolve(path)
 
     def reasons(self, facts: Facts) -> Iterator[Reason]:
         """One reason for each fact that does not hold. Lazy, so asking for the first is cheap."""

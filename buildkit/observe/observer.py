@@ -29,6 +29,8 @@ from buildkit.project.system_folders import SYSTEM_FOLDERS
 
 COMPILER, SCRIPT, CONFIGURE = "compiler", "script", "configure"
 
+_Look = tuple[str, str, str, str]  # An event's kind, its path, its name, and the file's state then.
+
 _NOT_FILES = re.compile(r"/(?:proc|sys|dev(?!/shm/))(?:/|$)")
 _PACKAGES = re.compile(r"(?:^|/)(?:site|dist)-packages(?:/|$)")
 _INTERPRETER = re.compile(r"busybox|printenv|[gm]?awk|g?make|node|(?:py|perl|ruby|tclsh).*")
@@ -198,7 +200,7 @@ class _Reading:
 
     def read(self, events: list[str]) -> Observation:
         names: dict[str, str] = {}
-        paths: list[tuple[str, str, str, str]] = []
+        paths: list[_Look] = []
         for event in events:
             kind, text, seen = event[0], event[1:], ""
             if kind == "e":
@@ -227,11 +229,17 @@ class _Reading:
                 if names[text]:
                     paths.append((kind, text, names[text], seen))
         self.written = {name for kind, _, name, _ in paths if kind == "w"}
+        paths += self._through_links(paths)
         self.made = tuple(name + "/" for kind, _, name, _ in paths if kind == "m")
         self.read_files = {name for kind, _, name, _ in paths if kind == "r"}
         self._find_toolchains(paths)
         if self.role != COMPILER and any(map(self._asks_sizes, self.read_files)):
             paths = [(kind.replace("f", "F"), path, name, seen) for kind, path, name, seen in paths]
+        elif self.role != COMPILER and any(map(self._asks_dates, self.read_files)):
+            paths = [
+                (kind if path.endswith(NATIVE) else kind.replace("f", "F"), path, name, seen)
+                for kind, path, name, seen in paths
+            ]
         for kind, path, name, seen in paths:
             if kind == "s" and os.path.isfile(path):
                 self._shell_text(os.fsdecode(documents.read_bytes(path)))
@@ -250,11 +258,30 @@ class _Reading:
                     self._add_present("host:folder")
         return self.result
 
+    def _through_links(self, paths: list[_Look]) -> list[_Look]:
+        """The looks at sources that the step took by way of links in the work tree."""
+        generated = {name for _, _, name, _ in paths if is_generated(name)}
+        ways_out = {name: source for name in generated if (source := self.now.way_out(name))}
+        own = tuple(f"{name}/" for name in self.written & ways_out.keys())
+        return [
+            (kind, source, self.layout.name(source), seen)
+            for kind, _, name, seen in paths
+            if (source := ways_out.get(name)) and kind not in "wml" and self._name(source)
+            # It may have looked before it made the link.
+            if not (kind == "a" and f"{name}/".startswith(own) and os.path.exists(source))
+        ]
+
     def _asks_sizes(self, name: str) -> bool:
         path = self.layout.path(name)
         is_script = name.endswith(CMAKE) and (is_in_project(name) or is_generated(name))
         text = documents.read_bytes(path) if is_script and os.path.isfile(path) else b""
         return b"SIZE" in text and bool(_ASKS_SIZE.search(text))
+
+    def _asks_dates(self, name: str) -> bool:
+        """Of a script that may skip a file as up to date."""
+        path = self.layout.path(name)
+        is_script = name.endswith(CMAKE) and is_in_project(name) and os.path.isfile(path)
+        return is_script and b"IS_NEWER_THAN" in documents.read_bytes(path)
 
     def _name(self, path: str) -> str:
         """Empty for what is no input: the kernel's files, and the step's temporary ones."""
@@ -280,7 +307,7 @@ class _Reading:
             return True
         return self.role == CONFIGURE and is_generated(name)  # It starts from an empty tree.
 
-    def _find_toolchains(self, paths: list[tuple[str, str, str, str]]) -> None:
+    def _find_toolchains(self, paths: list[_Look]) -> None:
         """Whatever is installed beside a program that ran belongs to the system."""
         for kind, _, name, _ in paths:
             if kind in "tx" and name.startswith("/"):

@@ -296,6 +296,10 @@ static int restamp(long call, int folder, const char* path, long value, int flag
 HOOK(int, chmod, const char* path, mode_t mode) {
   return restamp(SYS_fchmodat, AT_FDCWD, path, mode, 0);
 }
+HOOK(int, fchmodat, int folder, const char* path, mode_t mode, int flags) {
+  if (flags) return NEXT(fchmodat)(folder, path, mode, flags);
+  return restamp(SYS_fchmodat, folder, path, mode, 0);
+}
 HOOK(int, utimensat, int folder, const char* path, const void* dates, int flags) {
   return restamp(SYS_utimensat, folder, path, (long)dates, flags);
 }

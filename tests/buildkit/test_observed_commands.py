@@ -159,8 +159,11 @@ def test_a_name_in_another_case_is_asked_of_the_file_system(tmp_path, monkeypatc
         "configure_file(value.in ${CMAKE_SOURCE_DIR}/value.h COPYONLY)",
         'file(READ value.in v)\nfile(GENERATE OUTPUT ${CMAKE_SOURCE_DIR}/value.h CONTENT "${v}")',
         "file(READ value.in v)\nfile(TOUCH value.in)\nfile(WRITE ${CMAKE_BINARY_DIR}/value.h ${v})",
+        "configure_file(value.in value.h)\nexecute_process(COMMAND chmod u+r ../../value.in)",
+        "if(${CMAKE_SOURCE_DIR}/value.in IS_NEWER_THAN ${CMAKE_SOURCE_DIR}/value.h)\n"
+        "file(COPY_FILE ${CMAKE_SOURCE_DIR}/value.in ${CMAKE_SOURCE_DIR}/value.h)\nendif()",
     ],
-    ids=["configured", "copied", "generated", "touched"],
+    ids=["configured", "copied", "generated", "touched", "chmod", "by date"],
 )
 def test_a_configure_that_leaves_a_source_as_it_was_comes_to_rest(project, rule):
     project.write({"main.c": PRINT, "value.in": "#define VALUE 1\n"})
@@ -168,5 +171,35 @@ def test_a_configure_that_leaves_a_source_as_it_was_comes_to_rest(project, rule)
         project.cmake(f"{extra}{rule}\n{APP.format()}")
         assert "keep changing" not in project.build()["stderr"]
         project.buildkit("path", "app")
-    project.edit("value.in", "1", "2")
+    project.write({"value.in": "#define VALUE 2\n"})
     assert project.output() == "2"
+
+
+LINK = "file(CREATE_LINK ${CMAKE_SOURCE_DIR}/%s ${CMAKE_BINARY_DIR}/%s SYMBOLIC)\n"
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        LINK % ("current/value.h", "value.h") + "include_directories(${CMAKE_BINARY_DIR})",
+        LINK % ("current", "linked") + "include_directories(${CMAKE_BINARY_DIR}/linked)",
+        LINK
+        % ("current", "linked")
+        + "configure_file(${CMAKE_BINARY_DIR}/linked/value.h copy/value.h)\n"
+        "include_directories(${CMAKE_BINARY_DIR}/copy)",
+    ],
+    ids=["a file", "a folder", "read by CMake"],
+)
+def test_a_link_in_the_work_tree_leads_to_a_source(project, rules):
+    project.write(
+        {"main.c": PRINT, "a/value.h": "#define VALUE 1\n", "b/value.h": "#define VALUE 3\n"}
+    )
+    (project.root / "current").symlink_to("a")
+    project.cmake(rules + "\nadd_executable(app main.c)")
+    first = project.build()["paths"]["app"]
+    project.buildkit("doctor", first)
+    project.edit("a/value.h", "1", "2")
+    assert project.buildkit("doctor", first, status=1).stdout.startswith("stale")
+    assert project.output() == "2"
+    project.call("ln", "-sfn", "b", "current")
+    assert project.output() == "3"

@@ -17,7 +17,7 @@ from buildkit.drivers.cmake import nested
 from buildkit.drivers.cmake.scripts import run_script
 from buildkit.drivers.cmake.tree import Receipt, WorkTree
 from buildkit.freshness.configured import ELSEWHERE
-from buildkit.observe.facts import Inputs, Reason, Snapshot, merge, named, without_generated
+from buildkit.observe.facts import Facts, Inputs, Reason, Snapshot, merge, named, without_generated
 from buildkit.project.foreign_files import looks_native
 from buildkit.project.layout import is_generated, is_in_project
 from buildkit.tools.ninja_graph import Edge
@@ -72,6 +72,13 @@ def identity(edge: Edge) -> str:
     return edge["command"] + "".join("\n" + part for part in edge["rspfile"])
 
 
+def _with_linked_sources(runner: Runner, sources: Facts) -> Facts:
+    """A result that the first release stored names such a file by its link alone."""
+    now = runner.cache.sources_now()
+    found = ((now.way_out(name), value) for name, value in named(sources, "file").items())
+    return {f"file:{runner.layout.name(path)}": value for path, value in found if path} | sources
+
+
 def make_receipt(runner: Runner, step: Step, command: str) -> Receipt:
     event = step.event
     return {
@@ -79,7 +86,7 @@ def make_receipt(runner: Runner, step: Step, command: str) -> Receipt:
         "source": event.source,
         "output": event.output,
         "command": command,
-        "sources": step.inputs.sources,
+        "sources": _with_linked_sources(runner, step.inputs.sources),
         "system": runner.project.store.put_table(step.inputs.system),
         "outputs": step.outputs,
         "stamp": step.stamp,
