@@ -272,6 +272,33 @@ def test_a_copy_with_an_old_date_is_not_taken_for_the_one_that_was_cleaned(app):
     assert app.call("./app").stdout == "2"
 
 
+def test_a_script_that_fills_a_folder_once_fills_it_again(app):
+    script = """import os, shutil, subprocess
+os.path.exists("made") or shutil.copytree("given", "made")
+subprocess.run(["cc", "-include", "made/value.h", "main.c", "-o", "app"], check=True)
+"""
+    app.write({"main.c": MAIN, "build.py": script, "given/value.h": DEFINE, "given/unused": ""})
+    app.buildkit("run", "--", PYTHON, "build.py")
+    app.edit("given/value.h", "1", "2")
+    app.buildkit("run", "--", PYTHON, "build.py")
+    assert app.call("./app").stdout == "2"
+
+
+def test_a_folder_of_results_is_not_taken_for_a_generated_one(app):
+    script = """import os, subprocess
+os.mkdir(folder := f"results{sum(name.startswith('results') for name in os.listdir())}")
+for name in ("best", "log"):
+    open(f"{folder}/{name}", "w").write(open("input").read())
+subprocess.run(["cat", f"{folder}/best"])
+"""
+    app.write({"train.py": script, "input": "1"})
+    app.buildkit("run", "--", PYTHON, "train.py")
+    app.edit("input", "1", "2")
+    app.buildkit("run", "--", PYTHON, "train.py")
+    found = {str(path.relative_to(app.root)): path.read_text() for path in app.root.glob("res*/*")}
+    assert found == {f"results{n}/{name}": str(n + 1) for n in (0, 1) for name in ("best", "log")}
+
+
 def test_the_answer_of_git_is_the_fact_and_not_its_folder(app):
     rules = "app:\n\tcc -DVALUE=$(shell git rev-list --count HEAD) main.c -o app\n"
     app.write({"Makefile": rules, "main.c": MAIN})

@@ -107,9 +107,15 @@ class Forcing:
         return [*packages, *(path for path in settled if path not in self._due and path[-1] != "/")]
 
     def _clear_whole_folders(self, due: list[str]) -> None:
-        """Files that nothing used would otherwise keep them there."""
+        """Files that nothing used would otherwise keep them there.
+
+        Only those that went into a binary: any other may hold the user's results.
+        """
         files, held = self.journal.files, self.withdrawals.held
-        folders = tuple({files[path]["folder"] + "/" for path in held if "folder" in files[path]})
+        if not (inside := [path for path in held if "folder" in files[path]]):
+            return
+        behind = set(self.journal.behind([each["step"] for each in files.values() if each["kind"]]))
+        folders = tuple({files[p]["folder"] + "/" for p in inside if files[p]["step"] in behind})
         alike = (path for path, each in files.items() if each.get("folder", "") + "/" in folders)
         for path in dict.fromkeys((*due, *alike)) if folders else ():
             if path.startswith(folders) and path in self.intact and path not in self.kept:

@@ -6,7 +6,9 @@ is there.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from buildkit.drivers.run.file_history import FileHistory, Version
 from buildkit.observe.steps import Output
@@ -32,15 +34,24 @@ class WholeFolders:
                 folder = history.real(taken.text) if taken.kind == "F" else ""
                 if folder in history.folders and process in history.missed.get(folder, ()):
                     self._finished.setdefault(folder, taken.time)
+        # Those that hold a file which the process that made the folder did not write.
+        self._shared = {
+            folder
+            for path, version in history.written.items()
+            for folder in self._made_above(path)
+            if history.folders[folder] not in version.writers
+        }
+
+    def _made_above(self, path: str) -> Iterator[str]:
+        return takewhile(self._history.folders.__contains__, with_parents(os.path.dirname(path)))
 
     def around(self, version: Version) -> str | None:
         """The outermost folder that came with this file."""
         written = max(version.writers.values(), default=0)
-        alone = [each for each in version.writers if not each.children]
         found = None
-        for folder in list(with_parents(version.path))[1:]:
-            if folder not in self._history.folders:
-                break
-            if written < self._finished.get(folder, 0) or self._history.folders[folder] in alone:
+        for folder in self._made_above(version.path):
+            maker = self._history.folders[folder]
+            is_own = maker in version.writers and not (maker.children and folder in self._shared)
+            if is_own or written < self._finished.get(folder, 0):
                 found = folder
         return found
