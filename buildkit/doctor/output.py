@@ -27,7 +27,7 @@ def text(report: Report) -> str:
         lines.append(one_line(f"{library.state:<8}{shown(library.path)}"))
         if programs := [shown(path) for path in library.linked_into]:
             lines.append(one_line(f"{'':<8}  linked into {some(programs, 3)}"))
-    blocks = ["\n".join(lines) or "no libraries or programs were found"]
+    blocks = ["\n".join(lines) or "no libraries or programs of your own were found"]
     alike: Counter[str] = Counter()
     for finding in report.findings:
         alike[finding.code] += finding.severity == NOTE
