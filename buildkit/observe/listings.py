@@ -35,7 +35,8 @@ _TAKES_ALL = re.compile(
 )
 _CLASS = re.compile(r"\[[!^]?(?:\[:\w+:\]|[^]/])+\]")
 _EXTENDED = re.compile(r"[@+!?*]\([\w.*?|+-]*\)")  # One of bash's alternatives.
-_PATTERN_RULE = re.compile(r"(?m)^([^\s:=#]*%[^\s:=]*) *::? *([^\n:=]*)$")
+# With no recipe it only turns off one of make's own, as CMake's makefiles do.
+_PATTERN_RULE = re.compile(r"(?m)^([^\s:=#]*%[^\s:=]*) *::? *([^\n:=]*)\n+\t")
 _IMPORTED = re.compile(r"\b(?:import|from) +(?:\([\w\s,]*|[\w., ]+)")
 _IMPORTS_BY_NAME = re.compile(r"\b(?:__import__|import_module|find_spec)\b")
 # Editors and build tools leave these lying about.
