@@ -58,7 +58,8 @@ CASES = {
         "printf 12 >k/a.in",
     ),
     "a joined pattern": make(
-        "% : RCS/%\n% : s.%\napp:\n\tcc -DVALUE=$(words $(wildcard $(addprefix k/*.,in dat))) main.c -o app\n",
+        "% : RCS/%\n% : s.%\n"
+        "app:\n\tcc -DVALUE=$(words $(wildcard $(addprefix k/*.,in dat))) main.c -o app\n",
         "touch k/b.dat",
     ),
     "a copied folder": make(
