@@ -77,7 +77,9 @@ def known_build(project: Project, request: Request) -> Record | None:
     """A stored build that is what building `request` from nothing would give now."""
     now = Snapshot(project.layout(request.profile), project.digests)
     for record in _matching(project, request, now, with_system=True):
-        is_wanted = record.document["targets"] == request.targets and record.is_whole()
+        is_wanted = record.document["targets"] == request.targets and record.is_whole(
+            project.digests
+        )
         if is_wanted and all(is_intact(project, manifest) for manifest in record.manifests):
             return record
     return None

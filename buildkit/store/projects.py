@@ -120,10 +120,10 @@ class Record:
         """Configure first, then every step. A manifest's `steps` are indexes into this list."""
         return get_steps(self.store, self.document["steps"])
 
-    def is_whole(self) -> bool:
+    def is_whole(self, digests: Digests) -> bool:
         """Whether the store still has all that a verdict on it needs."""
         tables = self.document.get("tables", [self.document["steps"]])
-        return all(os.access(self.store.blob_path(digest), os.F_OK) for digest in tables)
+        return all(digests.file(self.store.blob_path(digest)) == digest for digest in tables)
 
 
 class Project:

@@ -1,11 +1,13 @@
 """The kernels' products against Python integers, and the code that only Hopper compiles."""
 
 import itertools
+import os
 import random
 import subprocess
 
 import pytest
 
+from buildkit.project.toolchain import Toolchain
 from tests.prover.reference import BLS12_381, BN254
 from tests.prover.support import NATIVE, ROOT, require, run
 
@@ -15,7 +17,7 @@ CASES = 4096
 def nvcc(architecture, *arguments):
     warnings = ["-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror"]
     run(
-        require("nvcc"),
+        Toolchain(os.environ).nvcc or require("nvcc"),
         "-std=c++17",
         f"-arch={architecture}",
         f"-I{ROOT}/csrc",

@@ -27,7 +27,9 @@ def record_again(project: Project, request: Request) -> Record | None:
         return None
     project.store.create()
     with locked(project.store, IN_USE, shared=True):
-        is_there = last.is_whole() and all(is_intact(project, each) for each in last.manifests)
+        is_there = last.is_whole(project.digests) and all(
+            is_intact(project, each) for each in last.manifests
+        )
         steps = amend_first_step(last, same) if is_there else None
         if steps is None:
             return None
