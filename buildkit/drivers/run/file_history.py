@@ -131,8 +131,7 @@ class FileHistory:
         if kind == "r":
             self._read(time, process, path, real)
         else:
-            self._taken.add((process, kind, path, None))
-            self.inputs[process].append(Input(time, kind, path))
+            self._take(process, Input(time, kind, path))
 
     def _read(self, time: int, process: Process, path: str, real: str) -> None:
         version, link = self.version_at(real), self.version_at(self.real(path, follows=False))

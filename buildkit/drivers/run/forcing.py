@@ -117,10 +117,10 @@ class Forcing:
         behind = set(self.journal.behind([each["step"] for each in files.values() if each["kind"]]))
         folders = tuple({files[p]["folder"] + "/" for p in inside if files[p]["step"] in behind})
         alike = (path for path, each in files.items() if each.get("folder", "") + "/" in folders)
-        for path in dict.fromkeys((*due, *alike)) if folders else ():
+        for path in dict.fromkeys((*due, *alike)):
             if path.startswith(folders) and path in self.intact and path not in self.kept:
                 self._withdraw(path, files[path], may_hold=True)
-        for folder in sorted(self.journal.folders, reverse=True) if folders else ():
+        for folder in sorted(self.journal.folders, reverse=True):
             if folder.startswith(folders):
                 self.withdrawals.clear_folder(folder)
 
