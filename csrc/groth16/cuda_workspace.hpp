@@ -127,7 +127,7 @@ class Workspace {
     const bool is_pinned = gpu::uploads_in_background(witness.aux);
     if (is_pinned && !(is_alone && count >= 1 << 24 && thread_count() >= 12)) return 0;
     if (!are_mostly_bits(witness.aux, count, one_in(witness))) return 0;
-    return is_pinned ? count / 3 * 2 : count;
+    return is_pinned ? count / 20 * 11 : count;  // The cores and the bus then end together.
   }
 
   static bool is_dense(const BitLengths& lengths) {
