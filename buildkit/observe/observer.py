@@ -20,6 +20,7 @@ from contextlib import suppress
 from buildkit.base import documents
 from buildkit.base.digests import Digests, is_settled
 from buildkit.binary import elf
+from buildkit.observe import programs
 from buildkit.observe.facts import CHANGING, Inputs, Snapshot, absorb
 from buildkit.observe.recorder import Recording
 from buildkit.project import environment as variables
@@ -33,7 +34,6 @@ _Look = tuple[str, str, str, str]  # An event's kind, its path, its name, and th
 
 _NOT_FILES = re.compile(r"/(?:proc|sys|dev(?!/shm/))(?:/|$)")
 _PACKAGES = re.compile(r"(?:^|/)(?:site|dist)-packages(?:/|$)")
-_INTERPRETER = re.compile(r"busybox|printenv|[gm]?awk|g?make|node|(?:py|perl|ruby|tclsh).*")
 _SHELL_VARIABLE = re.compile(r"\$(?:\{#?|\(\( *)?([A-Za-z_]\w*)")
 _COMPUTED_VARIABLE = re.compile(r"\beval\b|\$\{!")
 _ASKS_SIZE = re.compile(rb"(?i:file)\s*\(\s*SIZE\b")
@@ -65,10 +65,11 @@ def _identity(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_ctime_ns}"
 
 
-def _is_ours(program: str) -> bool:
-    """The project's own programs may take their variables from `environ`, unseen."""
-    is_near = is_in_project(program) or is_generated(program)
-    return is_near and not _PACKAGES.search(program) and "/CMakeFiles/" not in program
+def _is_plain(name: str, script: bytes) -> bool:
+    """A program of the project's own may bear a well-known name. CMake's trials are plain."""
+    if not script and (is_in_project(name) or is_generated(name)) and not _PACKAGES.search(name):
+        return "/CMakeFiles/" in name
+    return programs.is_plain(name, script)
 
 
 def _opened_once(events: Mapping[str, int]) -> set[int]:
@@ -180,6 +181,7 @@ class _Reading:
         # By inode and ctime, the ctime that a file had before the step set its mode or date.
         self._restamped: dict[tuple[int, int], int] = {}
         self.made: tuple[str, ...] = ()
+        self._asks_links = False
         # Hundreds of headers share a few folders.
         self._tidy_folder = functools.cache(tidy)
         self.tools: set[str] = set()
@@ -233,13 +235,7 @@ class _Reading:
         self.made = tuple(name + "/" for kind, _, name, _ in paths if kind == "m")
         self.read_files = {name for kind, _, name, _ in paths if kind == "r"}
         self._find_toolchains(paths)
-        if self.role != COMPILER and any(map(self._asks_sizes, self.read_files)):
-            paths = [(kind.replace("f", "F"), path, name, seen) for kind, path, name, seen in paths]
-        elif self.role != COMPILER and any(map(self._asks_dates, self.read_files)):
-            paths = [
-                (kind if path.endswith(NATIVE) else kind.replace("f", "F"), path, name, seen)
-                for kind, path, name, seen in paths
-            ]
+        paths = paths if self.role == COMPILER else self._with_cmakes_questions(paths)
         for kind, path, name, seen in paths:
             if kind == "s" and os.path.isfile(path):
                 self._shell_text(os.fsdecode(documents.read_bytes(path)))
@@ -271,17 +267,24 @@ class _Reading:
             if not (kind == "a" and f"{name}/".startswith(own) and os.path.exists(source))
         ]
 
-    def _asks_sizes(self, name: str) -> bool:
-        path = self.layout.path(name)
-        is_script = name.endswith(CMAKE) and (is_in_project(name) or is_generated(name))
-        text = documents.read_bytes(path) if is_script and os.path.isfile(path) else b""
-        return b"SIZE" in text and bool(_ASKS_SIZE.search(text))
-
-    def _asks_dates(self, name: str) -> bool:
-        """Of a script that may skip a file as up to date."""
-        path = self.layout.path(name)
-        is_script = name.endswith(CMAKE) and is_in_project(name) and os.path.isfile(path)
-        return is_script and b"IS_NEWER_THAN" in documents.read_bytes(path)
+    def _with_cmakes_questions(self, paths: list[_Look]) -> list[_Look]:
+        """CMake asks about every source, but learns more than its name only if a script says so."""
+        asks_sizes = asks_dates = False
+        for name in self.read_files:
+            path, is_own = self.layout.path(name), is_in_project(name)
+            if name.endswith(CMAKE) and (is_own or is_generated(name)) and os.path.isfile(path):
+                text = documents.read_bytes(path)
+                asks_sizes |= b"SIZE" in text and bool(_ASKS_SIZE.search(text))
+                asks_dates |= (
+                    is_own and b"IS_NEWER_THAN" in text
+                )  # It may skip a file for its date.
+                self._asks_links |= b"_SYMLINK" in text
+        return [
+            (kind.replace("f", "F"), path, name, seen)
+            if asks_sizes or (asks_dates and not path.endswith(NATIVE))
+            else (kind, path, name, seen)
+            for kind, path, name, seen in paths
+        ]
 
     def _name(self, path: str) -> str:
         """Empty for what is no input: the kernel's files, and the step's temporary ones."""
@@ -332,8 +335,8 @@ class _Reading:
 
     def _take(self, kind: str, path: str, name: str, seen: str) -> None:
         folder, _, leaf = path.rpartition("/")
-        if kind in "fF" and self.role != COMPILER and is_in_project(name):
-            self._asked_for_mode(name)
+        if kind in "fFD" and self.role != COMPILER and is_in_project(name):
+            self._asked_for_mode(kind, name)
         if kind in "aD" and name in self.layout.idle:
             return  # Empty or missing, it is all the same.
         if kind in "afF" and folder in self.search_path:
@@ -363,8 +366,10 @@ class _Reading:
         elif kind == "D" or (kind in "fF" and name not in self.read_files):
             self._facts(name, False)["kind:" + name] = "folder" if kind == "D" else "file"
 
-    def _asked_for_mode(self, name: str) -> None:
-        """As `test -x` and `find_program` do. Nobody runs a source."""
+    def _asked_for_mode(self, kind: str, name: str) -> None:
+        """As `test -L`, `test -x` and `find_program` do. Nobody runs a source."""
+        if kind != "f" or self._asks_links:
+            self._facts(name, True)["link:" + name] = self.now.value("link:" + name)
         if not name.endswith(NATIVE) and os.path.isfile(self.layout.path(name)):
             self._facts(name, False)["shape:" + name] = self.now.value("shape:" + name)
 
@@ -420,8 +425,10 @@ class _Reading:
             self.variables.update(word.decode() for word in _CAPITALS.findall(script))
             if self.layout.mentioned_in(script):
                 self._add_present("host:folder")
-        elif _INTERPRETER.fullmatch(os.path.basename(name)) or (not script and _is_ours(name)):
+        elif not _is_plain(name, script):
             self._add_present("host:environment")
+            if visible and not self.is_traced and programs.makes_own_calls(path):
+                self.blind(f"the recorder cannot see into {os.path.basename(name)}")
 
     def _take_outputs(self) -> None:
         for name in sorted(self.written):

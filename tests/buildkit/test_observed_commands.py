@@ -49,16 +49,37 @@ def test_a_static_program_is_observed(project, generator, rules):
     assert project.output(env={"THOUSAND": 1}) == "1412"
 
 
-def test_where_nothing_can_be_traced_it_always_runs_and_is_never_fresh(project, generator):
+def build_untraced(project):
     if not shutil.which("strace"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs strace")
-    project.cmake(COMMAND.format(generator))
     # A process can have only one tracer.
     taken = ["strace", "-f", "--seccomp-bpf", "-e", "trace=reboot", "-o", os.devnull]
-    assert (
-        "cannot see into gen"
-        in project.call(*taken, sys.executable, "-m", "buildkit", "build").stderr
-    )
+    return project.call(*taken, sys.executable, "-m", "buildkit", "build").stderr
+
+
+OWN_CALL = r"""#include <stdio.h>
+static long call(long number, const char* path) {
+  __asm__ volatile("syscall" : "+a"(number) : "D"(path), "S"(0) : "rcx", "r11", "memory");
+  return number;
+}
+int main(void) { printf("#define VALUE %d\n", call(21, "more") == 0); }"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_untraced_only_a_program_with_system_calls_of_its_own_is_unknown(project, level):
+    project.write({"main.c": PRINT, "gen.c": GENERATOR, "digit": "1", "listed/a": ""})
+    rules = f"add_executable(gen gen.c)\ntarget_compile_options(gen PRIVATE {level})\n"
+    project.cmake(rules + COMMAND.format("gen ${CMAKE_SOURCE_DIR}"))
+    build_untraced(project)
+    project.buildkit("path", "app")
+    project.write({"gen.c": OWN_CALL})
+    assert "cannot see into gen" in build_untraced(project)
+    project.buildkit("path", "app", status=1)
+
+
+def test_where_nothing_can_be_traced_it_always_runs_and_is_never_fresh(project, generator):
+    project.cmake(COMMAND.format(generator))
+    assert "cannot see into gen" in build_untraced(project)
     assert "cannot see into gen" in project.buildkit("path", "app", status=1).stderr
     project.edit("digit", "1", "2")
     assert project.output() == "302"
@@ -130,16 +151,52 @@ def test_whether_a_file_can_be_run_is_an_input(project, rules):
     assert project.output() == "0"
 
 
-def test_the_projects_own_generator_may_read_any_variable(project):
+@pytest.mark.parametrize("program", ["gen", "${CMAKE_SOURCE_DIR}/../bin/installed"])
+def test_a_generator_may_read_any_variable(project, program):
     source = """#include <stdio.h>
 #include <string.h>
 int main(int count, char** words, char** variables) {
   while (*variables && strcmp(*variables, "CHOICE=1")) ++variables;
   printf("#define VALUE %d\\n", *variables != 0);
 }"""
-    project.write({"main.c": PRINT, "gen.c": source})
-    project.cmake("add_executable(gen gen.c)\n" + COMMAND.format("gen"))
+    project.write({"main.c": PRINT, "gen.c": source, "../bin/.keep": ""})
+    project.call("gcc", "gen.c", "-o", "../bin/installed")
+    project.cmake("add_executable(gen gen.c)\n" + COMMAND.format(program))
     assert [project.output(env=env) for env in ({}, {"CHOICE": 1})] == ["0", "1"]
+
+
+def test_a_variable_means_nothing_to_a_plain_tool(project):
+    project.write({"main.c": PRINT, "value.in": "#define VALUE 1\n"})
+    project.cmake(COMMAND.format("cat ${CMAKE_SOURCE_DIR}/value.in | sed s/1/2/"))
+    assert project.output() == "2"
+    assert project.build(env={"CHOICE": 1})["stderr"].startswith("release: up to date")
+
+
+IS_LINK = """if(IS_SYMLINK ${CMAKE_SOURCE_DIR}/asked)
+set(IS 1)
+endif()
+file(CONFIGURE OUTPUT value.h CONTENT "#cmakedefine01 IS\\n#define VALUE IS")
+"""
+
+
+@pytest.mark.parametrize("inside", ["asked", "asked/file"], ids=["file", "folder"])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        IS_LINK + APP.format(),
+        COMMAND.format("sh ${CMAKE_SOURCE_DIR}/ask ${CMAKE_SOURCE_DIR}/asked"),
+    ],
+    ids=["IS_SYMLINK", "test"],
+)
+def test_whether_a_path_is_a_link_is_an_input(project, rules, inside):
+    project.write({"main.c": PRINT, "ask": 'test ! -L "$1"; echo "#define VALUE $?"\n', inside: ""})
+    project.cmake(rules)
+    assert project.output() == "0"
+    project.call("sh", "-c", "mv asked real; ln -s real asked")
+    assert "asked changed" in project.buildkit("path", "app", status=1).stderr
+    assert project.output() == "1"
+    project.call("sh", "-c", "rm asked; mv real asked")
+    assert project.output() == "0"
 
 
 def test_a_name_in_another_case_is_asked_of_the_file_system(tmp_path, monkeypatch):

@@ -30,6 +30,7 @@ def make(rules, change):
 
 
 FROM_HEADER = "app: k/a.h\n\tcc -include $< main.c -o app\n"
+TO_LINK = "mv k/z.in real; ln -s ../real k/z.in"
 CASES = {
     "a class": shell("set -- k/[[:alpha:]].in; n=$#"),
     "a negated class": shell("set -- k/[^x].in; n=$#"),
@@ -44,6 +45,9 @@ CASES = {
     "find, a pattern of its command": find("-type f -exec grep -L 'a*b' {} +"),
     "find, a size": find("-name '*.in' -size +0 -o -name a.in", "echo >k/z.in"),
     "find, a mode": find("-name '*.in' -perm -u+x -o -name a.in", "chmod +x k/z.in"),
+    "find, a link": find("-name '*.in' -type l -o -name a.in", TO_LINK),
+    "a link in a shell": shell("n=1; [ ! -L k/z.in ] || n=2", TO_LINK),
+    "a link in Python": python("1 + os.path.islink('k/z.in')", TO_LINK),
     "rglob": python("len([*pathlib.Path('k').rglob('*.in')])", "mkdir k/l; touch k/l/b.in"),
     "a pattern in an argument": python("len(glob.glob(sys.argv[1]))", arguments="'k/*.in'"),
     "a size": python("os.path.getsize('k/a.in')", "printf 12 >k/a.in"),

@@ -74,6 +74,7 @@ class ProcessFacts:
         self.now, self.root = history.now, history.now.layout.root
         self._written_in = {os.path.dirname(path) for path in history.changed}
         self._of = functools.cache(self._path_facts)
+        self._link = functools.cache(self._link_fact)
         self._patterns = functools.cache(self._patterns_of)
         self._scripts = functools.cache(self._scripts_of)
         self._asks = functools.cache(self._what_it_asks)
@@ -98,6 +99,8 @@ class ProcessFacts:
                 return  # They look for one only to describe the package.
             facts, is_system = self._of(self._asks(process) if kind == "F" else kind, taken.text)
             to.add(facts, is_system)
+            if kind == "F" and not is_system and process.program not in planners.SCHEDULERS:
+                to.add(self._link(taken.text))
 
     def _what_it_asks(self, process: Process) -> str:
         """What a process may have learnt from a file that it did not open."""
@@ -197,6 +200,14 @@ class ProcessFacts:
                 facts[f"shape:{name}"] = self.now.value(f"shape:{name}")
         return facts, is_system
 
+    def _link_fact(self, path: str) -> Facts:
+        """Whoever asks about a source can tell whether it is a link."""
+        real = self.history.real(path, follows=False)
+        if not self._is_source(real) or self._is_gone(os.path.dirname(real)):
+            return {}
+        fact = f"link:{name_in(self.root, real)}"
+        return {fact: self.now.value(fact)}
+
     def _is_reached_by_new_link(self, path: str) -> bool:
         """Of a path that was absent, and is there now because the run made a link on the way."""
         links = (each for each in with_parents(path) if os.path.islink(each))
@@ -232,7 +243,10 @@ class ProcessFacts:
             and matters(folder, name, patterns, names)
         }
         fact = f"match:{name_in(self.root, folder)}//{'/'.join(patterns)}"
-        return {fact: "/".join(sorted(names - late))}
+        facts = {fact: "/".join(sorted(names - late))}
+        for name in names if "-type" in process.argv else ():  # A listing tells `find` the types.
+            facts |= self._link(f"{folder}/{name}") if matters(folder, name, patterns, ()) else {}
+        return facts
 
     def _is_searched_for_code(self, process: Process, folder: str, names: set[str]) -> bool:
         """Whether the program would list it for ends of its own, whatever its script says."""
