@@ -85,6 +85,9 @@ class Judge:
         fingerprint = binary.fingerprint if binary and binary.link_stamp else None
         for each in known:
             evidence = self.evidence(each)
+            wheel = path.partition("!/")[0]  # As doctor names a member.
+            if wheel != path and wheel in evidence.journal.files and evidence.is_intact(wheel):
+                return self.output(each, wheel)
             output = evidence.journal.files.get(path)
             if output and output.get("kind") != ANSWER:
                 digest = evidence.digests.file(binary.path if binary else path)

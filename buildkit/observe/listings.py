@@ -13,6 +13,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from glob import escape
 
 from buildkit.project.suffixes import C_FAMILY, UNITS
 
@@ -21,6 +22,8 @@ BELOW = "**"  # A new folder counts if a file below it matches.
 # A new source counts if it may take another's place in an implicit rule. So does a file with the
 # suffix that follows this sign.
 SAME_STEM = "%"
+# What a wheel's backend may take from the project's top folder: packages, modules and licences.
+BESIDE_SETUP = [BELOW, "*.py", "AUTHORS*", "COPYING*", "LICEN[CS]E*", "NOTICE*"]
 
 _VARIABLE = re.compile(r"\$[({][^$(){} ]*[)}]|\$\w+|@\w+@|\{[^{} *?]*\}|%s")
 _DEFAULT = re.compile(r"\$\{\w+:?[-=+]")
@@ -104,6 +107,7 @@ class Patterns:
     ) -> None:
         self.program, self._text = program, "\n".join([*argv, *scripts])
         self.modules: set[str] = set()  # Those that a Python was seen to import from elsewhere.
+        self.missed: set[str] = set()  # The names that a make sought in vain.
         source = code = re.sub(r"(?m)^\s*#.*", "", self._text)
         if program == "python":
             given = [word for word in argv if word.split() == [word]]  # Not the code of a -c.
@@ -120,6 +124,11 @@ class Patterns:
         if program == "find":
             self._globs = set(_sought_by_find(argv))
         self._goes_below |= program == "python" and bool(_CALL_GOES_BELOW.search(code))
+
+    def speaks_of(self, name: str) -> bool:
+        stem = re.sub(r"\.(?:py|cmake|.*so)$", "", name)
+        is_usual = name in ("__init__.py", "CMakeLists.txt", "meson.build")
+        return is_usual or bool(re.search(rf"\b{re.escape(stem)}\b", self._text))
 
     def for_folder(self, spellings: Iterable[str], is_imported_from: bool) -> list[str]:
         """`spellings` are the paths by which the process reached the folder."""
@@ -146,7 +155,8 @@ class Patterns:
     def _implied(self, has_globs: bool, is_imported_from: bool) -> set[str]:
         if self.program == "make":
             searches = re.search(r"(?mi)^\s*vpath\b", self._text)
-            anywhere = ("*" + suffix for suffix in C_FAMILY if searches)
+            others = (escape(name) for name in self.missed if not name.endswith(C_FAMILY))
+            anywhere = [*("*" + suffix for suffix in C_FAMILY), *others] if searches else []
             return {*_MAKES_OWN, *anywhere, *_rival_sources(self._text)}
         if self.program in ("python", "cmake") and _TAKES_ALL.search(self._text):
             return {EVERYTHING}

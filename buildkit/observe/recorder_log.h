@@ -109,7 +109,15 @@ static void emit_path(char kind, const struct stat* seen, int folder, const char
 }
 
 static void missed(int folder, const char* path) {
-  if (errno == ENOENT || errno == ENOTDIR) emit_path('a', NULL, folder, path);
+  int saved = errno;
+  if (saved == ENOENT) emit_path('a', NULL, folder, path);
+  if (saved != ENOTDIR) return;
+  // A file that is opened as a folder, or named with a last slash, is there all the same.
+  struct stat status;
+  char* bare = strdupa(path);
+  for (size_t end = strlen(bare); end > 1 && bare[end - 1] == '/';) bare[--end] = 0;
+  emit_path(raw_stat(folder, bare, &status, 0) == 0 ? 'f' : 'a', NULL, folder, bare);
+  errno = saved;
 }
 
 // A write in the same clock tick as the last one would leave ctime as it is. Waiting the tick out

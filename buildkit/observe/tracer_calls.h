@@ -147,6 +147,7 @@ static void on_entry(struct Process* process, pid_t tid, struct Call* call) {
     case SYS_execve: PATH('X', AT_FDCWD, a[0]); break;
     case SYS_execveat: PATH('X', a[0], a[1]); break;
     case SYS_mkdirat: PATH('m', a[0], a[1]); break;
+    case SYS_mknodat: PATH('q', a[0], a[1]); break;
     case SYS_unlinkat: PATH('u', a[0], a[1]); break;
     case SYS_symlinkat: PATH('s', a[1], a[2]); break;
     case SYS_truncate: PATH('w', AT_FDCWD, a[0]); break;
@@ -169,6 +170,7 @@ static void on_entry(struct Process* process, pid_t tid, struct Call* call) {
     case SYS_dup2: forget_fd(process, a[1]); break;
     case SYS_readlink: PATH('l', AT_FDCWD, a[0]); break;
     case SYS_mkdir: PATH('m', AT_FDCWD, a[0]); break;
+    case SYS_mknod: PATH('q', AT_FDCWD, a[0]); break;
     case SYS_unlink: case SYS_rmdir: PATH('u', AT_FDCWD, a[0]); break;
     case SYS_symlink: PATH('s', AT_FDCWD, a[1]); break;
     case SYS_rename: SOURCE(AT_FDCWD, a[0]), PATH('>', AT_FDCWD, a[1]); break;
@@ -201,10 +203,19 @@ static void opened(struct Process* process, struct Call* call, long fd) {
   }
 }
 
+// A file that is opened as a folder, or named with a last slash, fails as a missing one does.
+static int is_there_as_file(char* path) {
+  size_t length = strlen(path);
+  if (length > 2 && strcmp(path + length - 2, "/.") == 0) path[--length] = 0;
+  while (length > 1 && path[length - 1] == '/') path[--length] = 0;
+  return access(path, F_OK) == 0;
+}
+
 static void on_return(struct Process* process, struct Call* call, long result) {
   char kind = call->kind;
   int looks = kind && strchr("OFlX", kind);
   if (kind == 'l' && result == -EINVAL) kind = 'F', result = 0;
+  if (looks && result == -ENOTDIR && is_there_as_file(call->path)) kind = 'F', result = 0;
   if (result < 0 || !kind || kind == 'X') {
     if (looks && (result == -ENOENT || result == -ENOTDIR)) took(process, 'a', call->path);
   } else if (kind == 'O') {

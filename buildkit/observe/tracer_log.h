@@ -10,7 +10,7 @@
 //   m  folder made       u  path removed      s  link made            c  dates or mode changed
 //   <  source of the next event               >  renamed to           h  hard link made
 //   i  pipe read         p  pipe written      1  pipe that is its standard output
-//   k  local server asked
+//   k  local server asked                     q  named pipe made
 
 #pragma once
 

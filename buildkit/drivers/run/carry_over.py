@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Container
 
+from buildkit.drivers.run.cached_answers import CachedAnswers
 from buildkit.drivers.run.derivation import Derivation
 from buildkit.observe import steps
 from buildkit.observe.facts import named
@@ -12,6 +14,9 @@ from buildkit.observe.steps import Output, inputs_of
 from buildkit.observe.trace import Process
 from buildkit.project.system_folders import is_installed
 from buildkit.tools import cached_defaults, planners
+
+# What only a tree's first configure writes.
+_TOOLS_OWN = re.compile(r"/(?:CMakeFiles|_deps|\.cmake|meson-\w+|subprojects)/")
 
 
 class CarryOver:
@@ -45,8 +50,17 @@ class CarryOver:
         old = {each["step"] for each in earlier if each}
         old |= {need for each in old for need in self.journal.steps[each].get("needs", ())}
         old = {each for each in old if self.journal.steps[each]["kind"] == steps.CONFIGURE}
-        for output in self.journal.files.values():
-            output["step"] = new if output["step"] in old else output["step"]
+        choices = (f"{tree}/CMakeCache.txt", f"{tree}/meson-private/coredata.dat")
+        if self.history.edited.isdisjoint(choices):
+            self.journal.caches.pop(tree, None)  # It began with none.
+        forerunners = [self.journal.steps[each] for each in old if tree in self.journal.caches]
+        answers = CachedAnswers(self.derived, process, tree)
+        self.journal.steps[f"{new} answers"] = answers.step(forerunners)
+        self.journal.steps[new].setdefault("needs", []).append(f"{new} answers")
+        for path, output in self.journal.files.items():
+            if output["step"] in old:
+                is_kept = path in answers.looked_at or _TOOLS_OWN.search(path)
+                output["step"] = new if is_kept else self._left_behind(path, new)
         for step in self.journal.steps.values() if old else ():
             if step.get("after") in old:
                 step["after"] = new
@@ -54,8 +68,20 @@ class CarryOver:
                 step["needs"] = [new if each in old else each for each in step["needs"]]
             for path, edge in step.get("made_from", {}).items():
                 if edge[1] in old and self.journal.files.get(path, {}).get("digest") == edge[0]:
-                    edge[1] = new
+                    edge[1] = self.journal.files[path]["step"]
         self._check_defaults(self.journal.steps[new], tree)
+
+    def _left_behind(self, path: str, configure: str) -> str:
+        """A step for a file that a configure from nothing might not write."""
+        step, name = self.journal.steps[configure], f"{configure} {path}"
+        self.journal.steps[name] = {
+            "command": step["command"],
+            "kind": steps.CONFIGURE,
+            "label": step["label"],
+            "planner": step["planner"],
+            "doubts": [f"an earlier configure left {path}, and the last one did not; remove it"],
+        }
+        return name
 
     def _check_defaults(self, step: steps.Step, tree: str) -> None:
         paths = map(self.history.now.layout.path, named(step.get("sources", {}), "file"))
@@ -63,9 +89,6 @@ class CarryOver:
         files = [
             p for p in files if "/CMakeFiles/" not in p and not is_installed(p, self.derived.root)
         ]
-        choices = (f"{tree}/CMakeCache.txt", f"{tree}/meson-private/coredata.dat")
-        if self.history.edited.isdisjoint(choices):
-            self.journal.caches.pop(tree, None)  # It began with none.
         first = self.journal.caches.setdefault(tree, {})
         if doubts := cached_defaults.doubts(tree, first, cached_defaults.defaults(tree, files)):
             step["doubts"] = doubts

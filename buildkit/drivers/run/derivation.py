@@ -54,6 +54,12 @@ class Derivation:
         self._tables: dict[int, str] = {}
         self._writes: dict[Process, list[int]] = {}
         self._has_left_files: set[Process] = set()
+        # How many inputs each process had when it last wrote to a wheel.
+        self._packed = {
+            writer: history.count_before(writer, when)
+            for version in history.versions
+            for writer, when in (version.writers.items() if version.path.endswith(".whl") else ())
+        }
 
     def derive(self, started: int, failed: bool, unwanted: Container[str]) -> None:
         history, journal = self.history, self.journal
@@ -117,7 +123,7 @@ class Derivation:
             del self.outputs[path], self.journal.files[path]
             return
         askers = history.sought.get(path, {}).keys() - version.writers.keys()
-        if version.is_read or any(each.children for each in askers):
+        if version.is_read or history.is_staged_copy(version) or any(p.children for p in askers):
             output["is_used"] = True
         if any(map(self._is_configuring, version.writers)):
             output["is_rules"] = True
@@ -294,6 +300,8 @@ class Derivation:
             found.add(self.facts.of_launch(launch["sources"], built))
             found.add(launch["system"], is_system=True)
             needs.update(self._might_have_supplied(launch))
+        if low < self._packed.get(process, 0) <= high:
+            found.add(self.facts.of_wheel(process))
         if needs:
             step["needs"] = sorted(needs)
         self._add_facts(step, found)

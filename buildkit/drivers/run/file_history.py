@@ -21,12 +21,12 @@ from buildkit.tools import planners
 class Version:
     """One content of a file. One with `step` was left by an earlier run."""
 
-    __slots__ = ("base", "is_read", "path", "step", "writers")
+    __slots__ = ("base", "is_read", "is_read_back", "path", "step", "writers")
 
     def __init__(self, path: str, base: Version | None = None, step: str = "") -> None:
         self.path, self.base, self.step = path, base, step
         self.writers: dict[Process, int] = {}  # Each with the time of its last write.
-        self.is_read = False
+        self.is_read = self.is_read_back = False  # By another process; by its writer.
 
 
 class Input(NamedTuple):
@@ -66,9 +66,15 @@ class FileHistory:
         self._real: dict[tuple[str, bool], str] = {}
         # Every compile looks at much the same files.
         self._input_at = functools.cache(self._real_if_input)
+        self._names_read = functools.cache(self._paths_read_by_name)
         self._is_note = functools.cache(planners.is_note)
+        named_pipes: set[str] = set()
         for time, (kind, process, text) in enumerate(trace.events):
-            if kind in "rFadl":
+            if kind == "q":  # make's own carries only its leave to start a job.
+                named_pipes.update([self.real(text)] * (process.program != "make"))
+            elif named_pipes and kind in "rwt" and self.real(text) in named_pipes:
+                self._communicated(time, "i" if kind == "r" else "p", process, self.real(text))
+            elif kind in "rFadl":
                 self._looked(time, kind, process, text)
             elif kind in "wntmusc<>h":
                 self._altered(time, kind, process, self.real(text, follows=kind in "ntc"))
@@ -100,6 +106,19 @@ class FileHistory:
             return False
         read = (each.text for w in last.writers for each in self.inputs[w] if each.kind == "r")
         return path in self._appended or path in map(self.real, read)
+
+    def is_staged_copy(self, version: Version) -> bool:
+        """Whether its writer copied it here and then used the copy, as setuptools does."""
+        name = os.path.basename(version.path)
+        return version.is_read_back and any(
+            self._names_read(writer).get(name, set()) - {version.path} for writer in version.writers
+        )
+
+    def _paths_read_by_name(self, process: Process) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for path in (self.real(each.text) for each in self.inputs[process] if each.kind == "r"):
+            found[os.path.basename(path)].add(path)
+        return found
 
     def count_before(self, process: Process, time: int) -> int:
         """How many of a process's inputs it had by then."""
@@ -142,6 +161,8 @@ class FileHistory:
                 self._take(process, Input(time, "r", path, each))
             if each and process not in each.writers:
                 each.is_read = True
+            elif each:
+                each.is_read_back = True
 
     def _write(self, time: int, process: Process | None, path: str, base: Version | None) -> None:
         self.written[path] = version = Version(path, base)

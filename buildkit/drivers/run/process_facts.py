@@ -16,8 +16,8 @@ from collections.abc import Container
 from buildkit.drivers.run.file_history import FileHistory, Input
 from buildkit.drivers.run.launches import name_in
 from buildkit.observe import answers
-from buildkit.observe.facts import CHANGING, Facts
-from buildkit.observe.listings import Patterns, matters
+from buildkit.observe.facts import CHANGING, Facts, merge
+from buildkit.observe.listings import BESIDE_SETUP, EVERYTHING, Patterns, matters
 from buildkit.observe.trace import Process
 from buildkit.project.foreign_files import looks_native, modified, text_of, touched
 from buildkit.project.layout import is_within, tidy
@@ -75,6 +75,7 @@ class ProcessFacts:
         self._written_in = {os.path.dirname(path) for path in history.changed}
         self._of = functools.cache(self._path_facts)
         self._link = functools.cache(self._link_fact)
+        self._looks = functools.cache(self._looks_of)
         self._patterns = functools.cache(self._patterns_of)
         self._scripts = functools.cache(self._scripts_of)
         self._asks = functools.cache(self._what_it_asks)
@@ -219,7 +220,16 @@ class ProcessFacts:
         is_own = is_within(real, self.root) and not is_installed(real, self.root)
         return is_own and real not in self.built and not self._is_made_now(real)
 
-    def _listing(self, process: Process, folder: str) -> Facts:
+    def of_wheel(self, process: Process) -> Facts:
+        """A build backend lists folders by patterns of its own, which no script shows."""
+        listed = (each.text for each in self.history.inputs[process] if each.kind == "d")
+        folders = {f for f in map(self.history.real, listed) if is_within(f, process.cwd)}
+        return merge(
+            self._listing(process, f, BESIDE_SETUP if f == process.cwd else [EVERYTHING])
+            for f in folders
+        )
+
+    def _listing(self, process: Process, folder: str, patterns: list[str] | None = None) -> Facts:
         """None for a folder that only builds fill, or that is not the project's to begin with."""
         is_near = is_within(folder, self.root) or not is_within(self.root, folder)
         if is_installed(folder, self.root) or not is_near or not os.path.isdir(folder):
@@ -227,13 +237,7 @@ class ProcessFacts:
         names = self.now.names_in(folder)
         if folder in self.built and not names:
             return {}
-        inputs = self.history.inputs[process]
-        spellings = {each.text.rstrip("/.") for each in inputs if each.kind == "F"}
-        spellings = {path for path in spellings if self.history.real(path) == folder}
-        patterns = self._patterns(process).for_folder(
-            {folder, *spellings}, self._is_searched_for_code(process, folder, names)
-        )
-        if not patterns:
+        if not (patterns := patterns or self._patterns_for(process, folder, names)):
             return {}
         late = {
             name
@@ -248,6 +252,26 @@ class ProcessFacts:
             facts |= self._link(f"{folder}/{name}") if matters(folder, name, patterns, ()) else {}
         return facts
 
+    def _patterns_for(self, process: Process, folder: str, names: set[str]) -> list[str]:
+        inputs, known = self.history.inputs[process], self._patterns(process)
+        spellings = {each.text.rstrip("/.") for each in inputs if each.kind == "F"}
+        spellings = {path for path in spellings if self.history.real(path) == folder}
+        is_for_code = self._is_searched_for_code(process, folder, names)
+        patterns = known.for_folder({folder, *spellings}, is_for_code)
+        may_take_all = process.program in ("python", "cmake") and "setuptools" not in known.modules
+        if may_take_all and folder not in (self.root, process.cwd):
+            taken = self._looks(process)
+            if all(f"{folder}/{name}" in taken for name in names) and any(
+                not known.speaks_of(name) and not matters(folder, name, patterns, ())
+                for name in names
+            ):
+                return [EVERYTHING]  # It can have had that name only from the listing.
+        return patterns
+
+    def _looks_of(self, process: Process) -> set[str]:
+        looks = (each.text for each in self.history.inputs[process] if each.kind in "rFd")
+        return {self.history.real(path, follows=False) for path in looks if path}
+
     def _is_searched_for_code(self, process: Process, folder: str, names: set[str]) -> bool:
         """Whether the program would list it for ends of its own, whatever its script says."""
         if process.program == "python":
@@ -259,6 +283,9 @@ class ProcessFacts:
         texts = self._scripts(process)
         found = Patterns(process.program, process.argv, process.environment, texts)
         found.modules = self._modules_of(process) if process.program == "python" else set()
+        missed = (each.text for each in self.history.inputs[process] if each.kind == "a")
+        if process.program == "make":
+            found.missed = {os.path.basename(p) for p in missed if tidy(p) not in self.built}
         return found
 
     def _modules_of(self, process: Process) -> set[str]:
