@@ -9,6 +9,7 @@ by side, each in its own copy of docs/examples/torch, so it wants about 16 cores
 import argparse
 import importlib.metadata
 import json
+import operator
 import os
 import shutil
 import subprocess
@@ -118,13 +119,14 @@ def publish(index, name):
             wheel.writestr(path, text)
 
 
-def edited(copy, command, edit):
+def edited(copy, command, edit, through_buildkit=True):
     old, new, factor = EDITS[edit]
-    cold = copy.build("cold", command, 2)
+    cold = copy.build("cold", command, 2, through_buildkit)
     copy.edit(old, new)
-    seconds = copy.build("edited", command, factor)
-    copy.edit(new, old)
-    copy.build("undone", command, 2)
+    seconds = copy.build("edited", command, factor, through_buildkit)
+    if through_buildkit:
+        copy.edit(new, old)
+        copy.build("undone", command, 2)
     return cold, seconds
 
 
@@ -167,14 +169,14 @@ def main():
         top, plain, ours = Path(folder), {}, {}
         for name, command in COMMANDS.items():
             copy = Copy(options, top / f"{name}-plain", top / "unused")
-            plain[name] = pool.submit(copy.build, "cold", command, 2, through_buildkit=False)
+            plain[name] = pool.submit(edited, copy, command, "a constant", through_buildkit=False)
             for edit in EDITS:
                 label = f"{name}-{edit}".replace(" ", "-")
                 copy = Copy(options, top / label, top / f"{label}.store")
                 ours[name, edit] = pool.submit(edited, copy, command, edit)
         others = list(front_ends(top, options, pool))
         for (name, edit), times in ours.items():
-            cold, again = (seconds / plain[name].result() for seconds in times.result())
+            cold, again = map(operator.truediv, times.result(), plain[name].result())
             print(
                 f"{name}: cold {cold:.2f} of the plain time; {edit} in the kernel {again:.2f}",
                 flush=True,

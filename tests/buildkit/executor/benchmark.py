@@ -54,7 +54,8 @@ def build(folder, cores, options, executor=""):
             ROOT / name, folder / "tree" / name, ignore=shutil.ignore_patterns("target")
         )
     shutil.copy(ROOT / "pyproject.toml", folder / "tree")
-    settings = {"PYTHONPATH": str(ROOT), "PYTHONSAFEPATH": "1", "BUILDKIT_REMOTE": ""}
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    settings = {"PYTHONPATH": path, "PYTHONSAFEPATH": "1", "BUILDKIT_REMOTE": ""}
     settings |= {"BUILDKIT_STORE": str(folder / "store"), "BUILDKIT_EXECUTOR": executor}
     command = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, "-m", "buildkit"]
     command += ["build", "--json", "--trace", folder / "trace.json", *options]
