@@ -7,10 +7,16 @@ namespace g16::gpu {
 
 Grant share_card(const std::vector<Claim>& claims, size_t asker, size_t free) {
   const Claim& own = claims[asker];
-  size_t held = 0, all_plain = 0;
-  for (const Claim& claim : claims) held += claim.held, all_plain += claim.plain;
+  size_t held = 0, all_bare = 0, all_plain = 0;
+  for (const Claim& claim : claims)
+    held += claim.held, all_bare += claim.bare, all_plain += claim.plain;
   const size_t whole = free + held, pool = whole / 10 * 9;
   const bool is_crowded = all_plain > pool;
+  if (is_crowded && all_bare <= pool) {  // Less scratch costs far less than taking turns.
+    std::vector<Claim> modest = claims;
+    for (Claim& claim : modest) claim.plain = claim.bare;
+    return share_card(modest, asker, free);
+  }
   const auto share = [&](const Claim& claim) {
     return is_crowded ? std::min(claim.plain, pool)
                       : std::min(claim.ideal, size_t(double(pool) / all_plain * claim.plain));

@@ -14,7 +14,8 @@ namespace g16::gpu {
 // A key's needs, in bytes.
 struct Claim {
   size_t least;    // With every point streamed.
-  size_t plain;    // With every point resident, and no tables.
+  size_t bare;     // With every point resident, and the least scratch.
+  size_t plain;    // With the scratch that pays, and no tables.
   size_t ideal;    // With all the tables that pay.
   bool is_capped;  // By its user, who may thus give it the tenth that we leave to others.
   size_t held = 0;

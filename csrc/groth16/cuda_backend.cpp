@@ -157,8 +157,10 @@ class CudaBackend : public Backend<C> {
   gpu::Claim claim(size_t cap) const {
     const size_t least = least_device_bytes(sizes_, uses_, dense_share_);
     const size_t ideal = plan(cap != 0 ? cap : SIZE_MAX).bytes;
-    const size_t plain = plan_device_layout(sizes_, SIZE_MAX, 1, dense_share_).bytes;
-    return {least, std::clamp(plain, least, ideal), ideal, cap != 0};
+    const size_t plain =
+        std::clamp(plan_device_layout(sizes_, SIZE_MAX, 1, dense_share_).bytes, least, ideal);
+    const size_t bare = std::min(least_resident_bytes(sizes_, uses_, dense_share_), plain);
+    return {least, bare, plain, ideal, cap != 0};
   }
 
   std::shared_ptr<void> build(size_t budget) {

@@ -149,9 +149,13 @@ Candidate best_streamed(const KeySizes& key, size_t budget, double dense_share) 
 
 }  // namespace
 
+size_t least_resident_bytes(const KeySizes& key, uint32_t uses, double dense_share) {
+  return best_resident(key, 0, uses, known_share(dense_share)).least_bytes;
+}
+
 size_t least_device_bytes(const KeySizes& key, uint32_t uses, double dense_share) {
   return std::min(streamed_layout(key, kSmallestChunk, kSmallestChunk, false).bytes,
-                  best_resident(key, 0, uses, known_share(dense_share)).least_bytes);
+                  least_resident_bytes(key, uses, dense_share));
 }
 
 DeviceLayout plan_device_layout(const KeySizes& key, size_t budget, uint32_t uses,

@@ -51,6 +51,9 @@ struct DeviceLayout {
 // The full values of a packed witness that the device takes at once.
 inline size_t staged_values(size_t wires) { return wires / 32 + 64; }
 
+// The least budget that keeps every point on the device.
+size_t least_resident_bytes(const KeySizes& key, uint32_t uses, double dense_share);
+
 // The least budget that plan_device_layout accepts.
 size_t least_device_bytes(const KeySizes& key, uint32_t uses, double dense_share);
 

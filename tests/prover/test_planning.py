@@ -72,44 +72,52 @@ def test_only_a_small_key_for_many_proofs_gets_more_workspaces(ask):
 
 
 class Card:
-    """Keys, each (least, plain, ideal) in GiB, that take all that they are granted."""
+    """Keys, each (least, bare, plain, ideal) in GiB, that take all that they are granted."""
 
     def __init__(self, ask):
         self.ask, self.keys, self.loads, self.clock = ask, {}, 0, itertools.count(1)
 
     def use(self, name, needs=None):
         key = self.keys.setdefault(name, needs and [*(int(n * GIB) for n in needs), 0, 0])
-        key[4] = next(self.clock)
-        if key[3] == 0:
+        key[5] = next(self.clock)
+        if key[4] == 0:
             names, keys = list(self.keys), list(self.keys.values())
-            free = CARD - sum(each[3] for each in keys)
+            free = CARD - sum(each[4] for each in keys)
             grant = self.ask("share", names.index(name), free, *itertools.chain(*keys))
             for index in grant["evicted"]:
-                keys[index][3] = 0
-            key[3] = grant["budget"] if grant["budget"] >= key[0] else 0
+                keys[index][4] = 0
+            key[4] = grant["budget"] if grant["budget"] >= key[0] else 0
             self.loads += 1
-            assert sum(each[3] for each in keys) <= CARD
-        return key[3] / GIB
+            assert sum(each[4] for each in keys) <= CARD
+        return key[4] / GIB
 
 
 def test_three_like_keys_settle_on_like_shares(ask):
     card = Card(ask)
-    assert card.use("a", (2, 5, 40)) == 40
-    card.use("b", (2, 5, 40)), card.use("c", (2, 5, 40))
+    assert card.use("a", (2, 4, 5, 40)) == 40
+    card.use("b", (2, 4, 5, 40)), card.use("c", (2, 4, 5, 40))
     for name in "abc":
         card.use(name)
     settled = card.loads
     assert all(17 < card.use(name) < 32 for name in "cabbac") and card.loads == settled
 
 
+def test_keys_give_up_scratch_before_they_take_turns(ask):
+    card = Card(ask)
+    for name in "abcabc":
+        card.use(name, (2, 8, 27, 53))
+    settled = card.loads
+    assert all(card.use(name) >= 8 for name in "cabbac") and card.loads == settled
+
+
 def test_two_large_keys_take_turns_and_a_small_one_stays(ask):
     card = Card(ask)
-    assert card.use("seal", (20, 66, 200)) > 70
-    assert card.use("winning", (0.1, 0.7, 5)) >= 0.7 and card.keys["seal"][3]
-    assert card.use("window", (20, 85, 300)) > 67 and not card.keys["seal"][3]
-    assert card.use("winning") >= 0.69 and card.keys["window"][3]
-    assert card.use("seal") == 66 and card.keys["winning"][3]
-    assert card.use("too large", (90, 300, 300)) == 0 and card.keys["seal"][3]
+    assert card.use("seal", (20, 58, 66, 200)) > 70
+    assert card.use("winning", (0.1, 0.3, 0.7, 5)) >= 0.7 and card.keys["seal"][4]
+    assert card.use("window", (20, 75, 85, 300)) > 67 and not card.keys["seal"][4]
+    assert card.use("winning") >= 0.69 and card.keys["window"][4]
+    assert card.use("seal") == 66 and card.keys["winning"][4]
+    assert card.use("too large", (90, 280, 300, 300)) == 0 and card.keys["seal"][4]
 
 
 def test_any_key_that_fits_the_card_is_given_room(ask):
@@ -119,7 +127,7 @@ def test_any_key_that_fits_the_card_is_given_room(ask):
         sizes = [2 ** draw.uniform(-4, 7) for _ in range(draw.randint(2, 6))]
         for name in draw.choices(range(len(sizes)), k=20):
             plain = sizes[name]
-            assert card.use(name, (plain / 4, plain, plain * 8)) >= min(plain, 67) - 1e-6
+            assert card.use(name, (plain / 4, plain, plain, plain * 8)) >= min(plain, 67) - 1e-6
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ def running(folder, jobs, prefix=()):
         port = spare.getsockname()[1]
     options = [f"--bind=127.0.0.1:{port}", f"--buildbox-run={runner}", f"--jobs={jobs}"]
     environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-    environment |= {"BUILDBOX_STAGER": "copy-or-link", "PYTHONPATH": str(HERE.parents[2])}
+    path = os.pathsep.join(filter(None, [str(HERE.parents[2]), os.environ.get("PYTHONPATH")]))
+    environment |= {"BUILDBOX_STAGER": "copy-or-link", "PYTHONPATH": path}
     with open(folder / "log", "wb") as log:
         command = [*prefix, find_program(), *options, folder / "cache"]
         server = subprocess.Popen(command, env=environment, stdout=log, stderr=log, process_group=0)

@@ -1,7 +1,7 @@
 // Answers questions about the prover's use of memory and cores, a line each, with no GPU:
 //
 //   layout ROWS WIRES B_SHARE G1_BYTES BUDGET USES DENSE_SHARE
-//   share ASKER FREE, then LEAST PLAIN IDEAL HELD LAST_USED for each key
+//   share ASKER FREE, then LEAST BARE PLAIN IDEAL HELD LAST_USED for each key
 //   quota ROOT
 #include <iostream>
 #include <sstream>
@@ -80,8 +80,8 @@ JsonObject share(std::istream& question) {
   size_t asker, free;
   question >> asker >> free;
   std::vector<gpu::Claim> claims;
-  for (gpu::Claim claim{};
-       question >> claim.least >> claim.plain >> claim.ideal >> claim.held >> claim.last_used;)
+  for (gpu::Claim claim{}; question >> claim.least >> claim.bare >> claim.plain >> claim.ideal >>
+                           claim.held >> claim.last_used;)
     claims.push_back(claim);
   const gpu::Grant grant = gpu::share_card(claims, asker, free);
   return JsonObject().set("budget", grant.budget).set("evicted", grant.evicted);
