@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from buildkit.base import documents
 from buildkit.observe.facts import Facts
 
 COMPILE, LINK, CONFIGURE, COMMAND = "compile", "link", "configure", "command"
@@ -11,6 +12,7 @@ COMPILE, LINK, CONFIGURE, COMMAND = "compile", "link", "configure", "command"
 LINKED, ARCHIVE, OBJECT, DEVICE_CODE = "linked", "archive", "object", "device"
 PACKAGE, OTHER = "package", ""
 ANSWER = "answer"  # What a cargo build script prints. Its path is the script's folder.
+STAMP_FILE = documents.digest_bytes(b"")  # The digest of a file that holds only its date.
 BINARIES = (LINKED, ARCHIVE, OBJECT, DEVICE_CODE)
 
 
@@ -44,6 +46,7 @@ class Output(TypedDict, total=False):
     members: list[str]  # The digests of the binaries in a wheel.
     folder: str  # The one that was made with it, and has to go if it is to be made again.
     is_used: bool  # A step read it, or a planner looked for it. A log is neither.
+    is_copy: bool  # Of a file with the same name, so it holds no results of the user's.
     is_rules: bool  # A planner read it.
     is_edited: bool  # The build read what was there, as a formatter does. It may be a source.
     is_left_over: bool  # Its command has since run without asking for it.

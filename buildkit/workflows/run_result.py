@@ -72,7 +72,7 @@ def _judge(attempt: Attempt, result: Result) -> None:
             fix = f"this command leaves it; {other}remove it with `buildkit doctor --fix`"
             result.findings.append(Finding(STALE, ERROR, path, message, fix))
         elif verdict.state != FRESH:
-            fix = "build from nothing under `buildkit run`, with no server started beforehand"
+            fix = "build in an empty folder under `buildkit run`, with no server started beforehand"
             result.findings.append(
                 Finding(UNKNOWN, WARNING, path, describe(verdict.reasons, 3), fix)
             )

@@ -107,6 +107,7 @@ CASES = [
         "an exit status",
         'if grep -q 2 input; then v=2; else v=1; fi; echo "#define VALUE $$v" > $@',
     ),
+    generated("a named pipe", "mkfifo f; cat input > f & sed 's/^/#define VALUE /' f > $@; rm f"),
     generated("a cleared environment", "env -i /bin/sed 's/^/#define VALUE /' input > $@"),
     generated("an archive", "tar cf t.tar input && tar xOf t.tar | sed 's/^/#define VALUE /' > $@"),
     generated("a static generator", "cc -static gen.c -o gen && ./gen > $@", {"gen.c": GENERATOR}),

@@ -8,7 +8,7 @@ import pytest
 from tests.buildkit.test_observed_builds import MAIN
 
 COMPILE = 'cc -DVALUE="$n" main.c -o app\n'
-PYTHON = """import glob, importlib.util, os, pathlib, subprocess, sys
+PYTHON = """import glob, importlib.util, os, pathlib, subprocess, sys, tarfile
 subprocess.run(["cc", f"-DVALUE={%s}", "main.c", "-o", "app"])
 """
 
@@ -60,6 +60,15 @@ CASES = {
         {"build": '$n = (lstat "k/a.in")[7]; system("cc -DVALUE=$n main.c -o app")'},
         "perl build",
         "printf 12 >k/a.in",
+    ),
+    "a library that takes a folder": python(
+        "(t := tarfile.open(os.devnull, 'w')).add('k') or len(t.members[1:] + glob.glob('*.x'))"
+    ),
+    "a file that is opened as a folder": shell("ls k/a.in/; set -- k/*.in; n=$#"),
+    "VPATH, an earlier folder": (
+        {"Makefile": "VPATH = j k\napp: a.in\n\tcc -DVALUE=`cat $<` main.c -o app\n", "j/x": ""},
+        "make -r",
+        "echo 2 >j/a.in",
     ),
     "a joined pattern": make(
         "% : RCS/%\n% : s.%\n"

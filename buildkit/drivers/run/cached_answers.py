@@ -7,6 +7,7 @@ configure from nothing would not give.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from buildkit.drivers.run.derivation import Derivation
@@ -16,9 +17,9 @@ from buildkit.observe.facts import Facts, merge, named
 from buildkit.observe.steps import Step
 from buildkit.observe.trace import Process
 from buildkit.project.system_folders import is_installed
-from buildkit.tools import planners
 
 LABEL = "cached answers"
+_COMPILERS = re.compile(r"cc1|cc1plus|f951|clang.*|(?:.*-)?ld(?:\.\w+)?")
 
 
 def _absences(facts: Facts) -> Facts:
@@ -55,13 +56,13 @@ class CachedAnswers:
         return step
 
     def _of_trials(self) -> Gathered:
-        """Meson starts the compiler itself. CMake has a build tool do it, and we leave that be."""
+        """Some go through the launcher. The tracer follows the rest."""
         found, facts = Gathered(), self.derived.facts
         for trial in self._trials:
             found.add(facts.of_launch(trial["sources"], self.journal))
             found.add(trial["system"], is_system=True)
-        tools = (p for p in self._configure.children if p.last.program in planners.SCHEDULERS)
-        for process in (each for tool in tools for each in tool.with_descendants()):
+        processes = self._configure.with_descendants()
+        for process in (each for each in processes if _COMPILERS.fullmatch(each.program)):
             for taken in self.history.inputs[process]:
                 if taken.kind in "ar" and taken.version is None:
                     facts.add(process, taken, found)

@@ -123,7 +123,11 @@ class Derivation:
             del self.outputs[path], self.journal.files[path]
             return
         askers = history.sought.get(path, {}).keys() - version.writers.keys()
-        if version.is_read or history.is_staged_copy(version) or any(p.children for p in askers):
+        namesakes = history.namesakes_read(version)
+        is_staged = version.is_read_back and namesakes  # As setuptools does on the way to a wheel.
+        if output["digest"] in map(history.now.digests.file, namesakes):
+            output["is_copy"] = True
+        if version.is_read or is_staged or any(each.children for each in askers):
             output["is_used"] = True
         if any(map(self._is_configuring, version.writers)):
             output["is_rules"] = True
@@ -176,6 +180,7 @@ class Derivation:
         starters = {each for each in last.ancestors() if writers.get(each, END) < last.started}
         parts = [self._part(version, p, t) for p, t in writers.items() if p not in starters]
         parts += [*filter(None, [base]), *self._same_recipe(version, last)]
+        parts += self._same_edge(version, last)
         name = parts[0]
         if len(set(parts)) > 1:
             name = f"{self._prefix}{len(self._ids)}"
@@ -237,6 +242,16 @@ class Derivation:
             for each, when in other.writers.items() if is_aside else ():
                 if asked[make] < when < writer.started and each not in self.history.launches:
                     yield self.step_at(each, when)
+
+    def _same_edge(self, version: Version, writer: Process) -> Iterator[str]:
+        """Likewise for Ninja, which runs each edge in a shell: as for ExternalProject's steps."""
+        is_stamp = self.outputs.get(version.path, {}).get("digest") == steps.STAMP_FILE
+        above = (writer, *writer.ancestors()) if is_stamp else ()
+        shell = next((p for p in above if p.parent and p.parent.image.program == "ninja"), None)
+        if shell and shell.parent in self.history.sought.get(version.path, {}):
+            for each in shell.with_descendants():
+                if each in self._has_left_files and each.ended < version.writers[writer]:
+                    yield self.step_at(each)
 
     # Filling them in.
 

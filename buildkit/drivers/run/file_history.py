@@ -107,12 +107,11 @@ class FileHistory:
         read = (each.text for w in last.writers for each in self.inputs[w] if each.kind == "r")
         return path in self._appended or path in map(self.real, read)
 
-    def is_staged_copy(self, version: Version) -> bool:
-        """Whether its writer copied it here and then used the copy, as setuptools does."""
+    def namesakes_read(self, version: Version) -> set[str]:
+        """The other files of its name that its writers read."""
         name = os.path.basename(version.path)
-        return version.is_read_back and any(
-            self._names_read(writer).get(name, set()) - {version.path} for writer in version.writers
-        )
+        read = (self._names_read(writer).get(name, ()) for writer in version.writers)
+        return {path for paths in read for path in paths} - {version.path}
 
     def _paths_read_by_name(self, process: Process) -> dict[str, set[str]]:
         found = defaultdict(set)

@@ -127,7 +127,8 @@ class Forcing:
     def _is_wanted(self, output: Output) -> bool:
         """Unlike a log, or a benchmark's results."""
         is_compiled = self.journal.steps[output["step"]]["kind"] == steps.COMPILE
-        return bool(output["kind"] or output.get("is_used") or is_compiled) or self._fills(output)
+        is_needed = output["kind"] or output.get("is_used") or output.get("is_copy")
+        return bool(is_needed or is_compiled) or self._fills(output)
 
     def _fills(self, output: Output) -> bool:
         """Whether a step rests on all that was put in this file's folder."""
@@ -163,7 +164,8 @@ class Forcing:
             return
         step = self.journal.steps[output["step"]]
         is_source = output.get("is_edited") and not output["kind"]
-        is_rules = output.get("is_rules") and not self._is_scripted(path, step)
+        is_stamp = output["digest"] == steps.STAMP_FILE and step["planner"][0] == "ninja"
+        is_rules = output.get("is_rules") and not (is_stamp or self._is_scripted(path, step))
         is_configured = step["kind"] == steps.CONFIGURE or is_rules
         is_installed_copy = is_packaged(path.removeprefix(self.evidence.root))
         if not output["kind"] and path not in self.intact and not is_configured:

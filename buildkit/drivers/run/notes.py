@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from functools import cached_property
 
 from buildkit.base import documents
 from buildkit.base.documents import Document
@@ -124,6 +125,18 @@ class Notes:
                 output["is_left_over"] = True
                 if output["kind"] == steps.OBJECT and path.endswith(".o"):
                     documents.discard(path)  # A later `cc *.o` would take it in.
+                elif self._has_lost_its_original(path):
+                    documents.discard(path)
+
+    def _has_lost_its_original(self, path: str) -> bool:
+        """Of an unedited file that a build copied or installed."""
+        is_plain = not self.journal.files[path]["kind"] and path in self.forcing.intact
+        return is_plain and os.path.basename(path) in self._removed_names
+
+    @cached_property
+    def _removed_names(self) -> set[str]:
+        reasons = (each for found in self.forcing.evidence.broken.values() for each in found)
+        return {os.path.basename(each.subject) for each in reasons if each.kind == "removed"}
 
     def _discard_those_done_without(self, history: FileHistory, unmade: list[str]) -> None:
         """A compiler sought these in vain, as it would have from nothing."""
