@@ -31,12 +31,15 @@ def _precious_contents(path: str) -> str | None:
 
 
 def check_destinations(
-    outputs: Iterable[StrPath], inputs: Iterable[StrPath | None], *, may_be_keys: bool = False
+    outputs: Iterable[StrPath], inputs: Iterable[StrPath | None], *, force: bool | None = None
 ) -> None:
-    """Refuses, before any work, an output that cannot be written or would destroy an input."""
+    """Refuses, before any work, an output that cannot be written or would destroy an input.
+
+    `force` is the value of `--force`, for a command that has it.
+    """
     taken = {os.path.realpath(path) for path in inputs if path is not None}
     for path in outputs:
-        real = os.path.realpath(path)
+        real, fix = os.path.realpath(path), "name another output file"
         if os.path.isdir(real):
             cause = "it is a folder"
         elif _is_stream(path):
@@ -45,12 +48,13 @@ def check_destinations(
             cause = "it is named twice, and writing it would overwrite the other use"
         elif not os.access(os.path.dirname(real), os.W_OK):
             cause = "its folder is missing or cannot be written"
-        elif not may_be_keys and (kind := _precious_contents(real)):
+        elif not force and (kind := _precious_contents(real)):
             cause = f"it holds {kind}, which would be overwritten"
+            fix += "" if force is None else ", or pass --force"
         else:
             taken.add(real)
             continue
-        raise BadInputError(os.fspath(path), cause, "name another output file")
+        raise BadInputError(os.fspath(path), cause, fix)
 
 
 @contextmanager

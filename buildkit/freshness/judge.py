@@ -18,7 +18,7 @@ from buildkit.freshness.evidence import Evidence
 from buildkit.freshness.records import judge_fingerprint
 from buildkit.freshness.seen import command_of
 from buildkit.freshness.stamps import unknown
-from buildkit.freshness.verdict import FRESH, Verdict
+from buildkit.freshness.verdict import FRESH, STALE, Verdict
 from buildkit.observe.facts import Reason, Snapshot
 from buildkit.observe.steps import ANSWER
 from buildkit.project.layout import Layout, is_in_project, is_within
@@ -86,8 +86,10 @@ class Judge:
         for each in known:
             evidence = self.evidence(each)
             wheel = path.partition("!/")[0]  # As doctor names a member.
-            if wheel != path and wheel in evidence.journal.files and evidence.is_intact(wheel):
-                return self.output(each, wheel)
+            is_member = wheel != path and wheel in evidence.journal.files
+            is_member = is_member and evidence.is_intact(wheel)
+            if is_member and (verdict := self.output(each, wheel)).state == STALE:
+                return verdict
             output = evidence.journal.files.get(path)
             if output and output.get("kind") != ANSWER:
                 digest = evidence.digests.file(binary.path if binary else path)

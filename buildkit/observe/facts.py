@@ -252,6 +252,8 @@ class Snapshot:
         if value == expected:
             return []
         kind, _, subject = fact.partition(":")
+        if kind == "link" and self.layout.path(value) == self.layout.path(expected):
+            return []  # A Python environment's files have two names.
         if kind == "env":
             return [Reason("environment", subject, f"the variable {subject} changed")]
         if kind == "which":

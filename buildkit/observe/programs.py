@@ -23,10 +23,11 @@ _DECORATION = re.compile(
     r"^.*-(?:gnu\w*|musl\w*|eabi|elf|llvm)-|^llvm-|-[\d.]+$|\.(?:bfd|gold|lld)$"
 )
 _INTERPRETER = re.compile(rb"#! *(\S+)")
-# On x86-64: `syscall` soon after the number of a call that looks at files, or in a wrapper.
+# On x86-64: `syscall`, between the choice of a call that looks at files and a use of its result.
 _SYSTEM_CALL = re.compile(
-    rb"\xb8(?:[\x02\x04\x06\x15\x4e\x59\xd9]\0|[\x01\x06\x0b\x0d\x4c\xb5\xb7]\x01)\0\0.{0,48}\x0f\x05"
-    rb"|\x0f\x05(?:\xc3|\x48\x89\x45)",
+    rb"(?:\xb8(?:[\x02\x04\x06\x15\x4e\x59\xd9]\0|[\x01\x06\x0b\x0d\x4c\xb5\xb7]\x01)\0\0"
+    rb"|\x48\x89\xf8|\x48\x8b\x45).{0,48}\x0f\x05"
+    rb"(?:[\x41\x48\x49]?(?:\x85\xc0|\x89[\x45\xc1-\xc7]|\x3d[\0\x01]\xf0|\x83\xf8)|\x31[\xc0-\xf6]|\xc3\x66)",
     re.DOTALL,
 )
 

@@ -49,6 +49,8 @@ def adopt(store: Store, root: str) -> None:
     new = store.project_folder(root)
     with suppress(OSError):  # A store that cannot be written keeps them where they are.
         for old in map(store.project_folder, _former_roots(store, root)):
+            if not os.path.isdir(f"{old}/builds"):
+                continue  # They have moved on already.
             with locked(store, old):
                 for key in os.listdir(f"{old}/builds"):
                     os.renames(
@@ -62,3 +64,4 @@ def adopt(store: Store, root: str) -> None:
                     at = len("builds/") + 24
                     record = f"{record[:at]}-{old[-8:]}{record[at:]}"
                     documents.write(f"{new}/last.json", {**last, "root": root, "record": record})
+            note_place(store, root)  # It may move again before its next build.

@@ -24,6 +24,7 @@ _NOTES = re.compile(
     r"|/meson-logs/|\.(?:dist|egg)-info(?:/|$)|/\.git/(?!.*(?:HEAD|refs)\b)|/__pycache__(?:/|$)"
     r"|/\.cache/(?:pip|uv|go-build|ccache)(?:/|$)|/\.(?:npm|ccache)/|/go/telemetry(?:/|$)"
 )
+_UV_CACHE = re.compile(r"/(?:archive|files)-v\d+/")  # Wherever UV_CACHE_DIR puts it.
 _DEPENDENCY_LIST = re.compile(r"\.(?:d|dep|deps|P|Po|Plo|Tpo)$")
 _ASSIGNMENT = re.compile(r"(?m)^[ \t]*(?:\w+ +)?[\w.-]+ *[:+?!]*=")
 _ON_A_HOST = re.compile(r"[^-/:][^/:]*:")
@@ -77,7 +78,7 @@ def forget_folders() -> None:
 
 def is_note(program: str, path: str) -> bool:
     """Whether `program` keeps this file only to know what it need not do again."""
-    if _NOTES.search(path):
+    if _NOTES.search(path) or (program == "uv" and _UV_CACHE.search(path)):
         return True
     if program in SCHEDULERS and _DEPENDENCY_LIST.search(path):
         return program != "make" or not _ASSIGNMENT.search(text_of(path))

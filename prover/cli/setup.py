@@ -84,7 +84,7 @@ def command(
 
     named = {"key_out": key, "witness_out": witness_out, "r1cs_out": r1cs_out}
     outputs = {field: path for field, path in named.items() if path}
-    _output.check_destinations(outputs.values(), [r1cs], may_be_keys=force)
+    _output.check_destinations(outputs.values(), [r1cs], force=force)
     _common.cap_threads(threads)
     options = _native.options(backend, device or 0)
     with _output.staged(list(outputs.values())) as names:

@@ -39,6 +39,14 @@ def test_a_renamed_project_keeps_its_log_and_labels_and_a_copy_takes_none(hello)
     )
 
 
+def test_a_project_may_move_again_and_back_with_no_build_between(hello):
+    hello.build("--label", "before")
+    for name in ("second", "third", hello.root.name):
+        hello.root = hello.root.rename(hello.root.with_name(name))
+        assert [build["labels"] for build in hello.json("log")["builds"]] == [["before"]]
+    assert hello.output() == "1"
+
+
 def test_a_project_with_no_work_tree_keeps_its_log_too(project):
     project.write({"main.c": "int main(void) {}\n"})
     project.buildkit("run", "--", "gcc", "main.c", "-o", "app")

@@ -108,6 +108,11 @@ CASES = [
         'if grep -q 2 input; then v=2; else v=1; fi; echo "#define VALUE $$v" > $@',
     ),
     generated("a named pipe", "mkfifo f; cat input > f & sed 's/^/#define VALUE /' f > $@; rm f"),
+    generated(
+        "a script's own cache",
+        "[ -f kept ] || { read n < input; echo n=$$n > kept; }; . ./kept; "
+        "/bin/echo '#define VALUE' $$n > $@",
+    ),
     generated("a cleared environment", "env -i /bin/sed 's/^/#define VALUE /' input > $@"),
     generated("an archive", "tar cf t.tar input && tar xOf t.tar | sed 's/^/#define VALUE /' > $@"),
     generated("a static generator", "cc -static gen.c -o gen && ./gen > $@", {"gen.c": GENERATOR}),

@@ -124,10 +124,12 @@ class Derivation:
             return
         askers = history.sought.get(path, {}).keys() - version.writers.keys()
         namesakes = history.namesakes_read(version)
-        is_staged = version.is_read_back and namesakes  # As setuptools does on the way to a wheel.
+        # A log may be read back too, but not as a staged copy or to decide the next step.
+        starts = (child.started for writer in version.writers for child in writer.children)
+        is_reused = version.read_back and (namesakes or max(starts, default=0) > version.read_back)
         if output["digest"] in map(history.now.digests.file, namesakes):
             output["is_copy"] = True
-        if version.is_read or is_staged or any(each.children for each in askers):
+        if version.is_read or is_reused or any(each.children for each in askers):
             output["is_used"] = True
         if any(map(self._is_configuring, version.writers)):
             output["is_rules"] = True

@@ -21,12 +21,13 @@ from buildkit.tools import planners
 class Version:
     """One content of a file. One with `step` was left by an earlier run."""
 
-    __slots__ = ("base", "is_read", "is_read_back", "path", "step", "writers")
+    __slots__ = ("base", "is_read", "path", "read_back", "step", "writers")
 
     def __init__(self, path: str, base: Version | None = None, step: str = "") -> None:
         self.path, self.base, self.step = path, base, step
         self.writers: dict[Process, int] = {}  # Each with the time of its last write.
-        self.is_read = self.is_read_back = False  # By another process; by its writer.
+        self.is_read = False  # By another process.
+        self.read_back = 0  # When its writer first read it.
 
 
 class Input(NamedTuple):
@@ -161,7 +162,7 @@ class FileHistory:
             if each and process not in each.writers:
                 each.is_read = True
             elif each:
-                each.is_read_back = True
+                each.read_back = each.read_back or time
 
     def _write(self, time: int, process: Process | None, path: str, base: Version | None) -> None:
         self.written[path] = version = Version(path, base)
