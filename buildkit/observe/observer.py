@@ -337,6 +337,8 @@ class _Reading:
         folder, _, leaf = path.rpartition("/")
         if kind in "fFD" and self.role != COMPILER and is_in_project(name):
             self._asked_for_mode(kind, name)
+        if kind == "a" and (self.role == SCRIPT or self._asks_links) and is_in_project(name):
+            self._facts(name, True)["link:" + name] = self.now.value("link:" + name)  # To nothing.
         if kind in "aD" and name in self.layout.idle:
             return  # Empty or missing, it is all the same.
         if kind in "afF" and folder in self.search_path:

@@ -195,6 +195,10 @@ def test_whether_a_path_is_a_link_is_an_input(project, rules, inside):
     project.call("sh", "-c", "mv asked real; ln -s real asked")
     assert "asked changed" in project.buildkit("path", "app", status=1).stderr
     assert project.output() == "1"
+    project.call("rm", "asked")
+    assert project.output() == "0"
+    project.call("ln", "-s", "nothing", "asked")
+    assert project.output() == "1"
     project.call("sh", "-c", "rm asked; mv real asked")
     assert project.output() == "0"
 

@@ -47,6 +47,7 @@ CASES = {
     "find, a mode": find("-name '*.in' -perm -u+x -o -name a.in", "chmod +x k/z.in"),
     "find, a link": find("-name '*.in' -type l -o -name a.in", TO_LINK),
     "a link in a shell": shell("n=1; [ ! -L k/z.in ] || n=2", TO_LINK),
+    "a link to nothing": shell("n=1; [ ! -L k/b.in ] || n=2", "ln -s none k/b.in"),
     "a link in Python": python("1 + os.path.islink('k/z.in')", TO_LINK),
     "rglob": python("len([*pathlib.Path('k').rglob('*.in')])", "mkdir k/l; touch k/l/b.in"),
     "a pattern in an argument": python("len(glob.glob(sys.argv[1]))", arguments="'k/*.in'"),

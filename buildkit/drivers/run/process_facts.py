@@ -100,7 +100,7 @@ class ProcessFacts:
                 return  # They look for one only to describe the package.
             facts, is_system = self._of(self._asks(process) if kind == "F" else kind, taken.text)
             to.add(facts, is_system)
-            if kind == "F" and not is_system and process.program not in planners.SCHEDULERS:
+            if kind in "Fa" and not is_system and process.program not in planners.SCHEDULERS:
                 to.add(self._link(taken.text))
 
     def _what_it_asks(self, process: Process) -> str:
@@ -202,7 +202,7 @@ class ProcessFacts:
         return facts, is_system
 
     def _link_fact(self, path: str) -> Facts:
-        """Whoever asks about a source can tell whether it is a link."""
+        """Whoever asks about a source can tell whether it is a link, even one to nothing."""
         real = self.history.real(path, follows=False)
         if not self._is_source(real) or self._is_gone(os.path.dirname(real)):
             return {}
