@@ -151,7 +151,10 @@ class Forcing:
             seen = dict.fromkeys(pending)
             for each in pending:
                 step = all_steps[each]
-                makers.add(step.get("script"))
+                if "script" in step:  # A run that failed may since have made the program again.
+                    read = (files[p] for p in step.get("made_from", ()) if p in files)
+                    makers.update(one["step"] for one in read if one["kind"] == steps.LINKED)
+                    makers.add(step["script"])
                 above = step.get("needs", []) if "after" not in step else [step["after"]]
                 for other in above if not step.get("is_tracked") else ():
                     if other not in seen:

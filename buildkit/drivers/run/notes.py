@@ -24,7 +24,9 @@ from buildkit.store.journal import Journal
 from buildkit.store.locks import locked
 from buildkit.tools import planners
 
-_NOT_THERE = re.compile(r"(?im)^.*(?:no such file|cannot (?:find|open)|not found|could not open).*")
+_NOT_THERE = re.compile(
+    r"(?im)^.*(?:no such file|(?:cannot|unable to) (?:find|open)|not found|could not open).*"
+)
 
 
 class Notes:

@@ -30,7 +30,7 @@ def answer(path, variables):
     except buildkit.StaleBuildError as error:
         refusal = str(error)
     (state,) = (e["state"] for e in command("doctor", path)["libraries"] if e["path"] == path)
-    return state, refusal, command("why").get("steps")
+    return state, refusal, command("why")
 
 
 for line in sys.stdin:

@@ -32,7 +32,7 @@ class Trial:
         self.random, self.root = random.Random(f"{kind} {seed}"), self.folder / "ours/project"
         self.editor = Editor(self.root, self.kind.files, self.random)
         self.history, self.counts, self.product = [f"{kind}, seed {seed}"], Counter(), ""
-        self._truths = {}
+        self._truths, self._last_build = {}, None
         self._env = {k: v for k, v in os.environ.items() if not k.startswith("BUILDKIT_")}
         self._env |= {"BUILDKIT_STORE": str(self.folder / "store")}
         self._env |= {"CC": "gcc", "CUDACXX": "OFF"}
@@ -55,7 +55,7 @@ class Trial:
         done = self._call(self.kind.starter(product), root)
         return sorted(done.stdout.splitlines()) or [done.stderr]
 
-    def _plain_build(self, root):
+    def plain_build(self, root):
         commands = filter(None, [self.kind.first, self.kind.command])
         return all(self._call(words, root).returncode == 0 for words in commands)
 
@@ -64,7 +64,7 @@ class Trial:
         if (state := self.editor.state) not in self._truths:
             shutil.rmtree(self.folder / "truth", ignore_errors=True)
             self.editor.write_all(root := self.folder / "truth/project")
-            made = self._plain_build(root) and next(root.glob(self.kind.product))
+            made = self.plain_build(root) and next(root.glob(self.kind.product))
             self._truths[state] = self._printed(str(made), root) if made else None
         return self._truths[state]
 
@@ -77,13 +77,15 @@ class Trial:
         if not os.path.exists(self.product):
             return "missing", ""
         print(json.dumps([self.product, self.editor.variables]), file=self._asker.stdin, flush=True)
-        state, refusal, pending = json.loads(self._asker.stdout.readline())
+        state, refusal, why = json.loads(self._asker.stdout.readline())
         self._expect(state != "crash", "crash", refusal)
         self.counts[state] += 1
         if state == "fresh" or not refusal:
             printed = self._printed(self.product, self.root)
             self._expect(printed == self.truth(), "false fresh", printed, self.truth())
         self._expect((state == "fresh") == (not refusal), "disagreement", state, refusal)
+        # The sources may be back at those of an earlier build, which then needs no step.
+        pending = why.get("steps") or why.get("build") not in (None, self._last_build)
         self._expect(state != "stale" or pending, "disagreement", "why sees nothing", refusal)
         return state, refusal
 
@@ -98,7 +100,8 @@ class Trial:
         if truth is None:
             return False
         if self.kind.is_driven:
-            made = json.loads(done.stdout)["artifacts"]
+            result = json.loads(done.stdout)
+            made, self._last_build = result["artifacts"], result["build"]
             self.product = next(each["path"] for each in made if each["target"] == "app")
         else:
             self.product = str(next(self.root.glob(self.kind.product)))
@@ -109,7 +112,7 @@ class Trial:
     def _start(self):
         """Some trees were built before buildkit came."""
         if not self.kind.is_driven and self.random.random() < 0.3:
-            self._expect(self._plain_build(self.root), "broken project")
+            self._expect(self.plain_build(self.root), "broken project")
             self.history += ["plain build", self.editor.change_a_digit()]
         elif self.kind.first and not self.kind.is_driven:
             done = self._buildkit("run", "--", *self.kind.first)
