@@ -55,7 +55,7 @@ class Trial:
         done = self._call(self.kind.starter(product), root)
         return sorted(done.stdout.splitlines()) or [done.stderr]
 
-    def plain_build(self, root):
+    def _plain_build(self, root):
         commands = filter(None, [self.kind.first, self.kind.command])
         return all(self._call(words, root).returncode == 0 for words in commands)
 
@@ -64,7 +64,7 @@ class Trial:
         if (state := self.editor.state) not in self._truths:
             shutil.rmtree(self.folder / "truth", ignore_errors=True)
             self.editor.write_all(root := self.folder / "truth/project")
-            made = self.plain_build(root) and next(root.glob(self.kind.product))
+            made = self._plain_build(root) and next(root.glob(self.kind.product))
             self._truths[state] = self._printed(str(made), root) if made else None
         return self._truths[state]
 
@@ -112,7 +112,7 @@ class Trial:
     def _start(self):
         """Some trees were built before buildkit came."""
         if not self.kind.is_driven and self.random.random() < 0.3:
-            self._expect(self.plain_build(self.root), "broken project")
+            self._expect(self._plain_build(self.root), "broken project")
             self.history += ["plain build", self.editor.change_a_digit()]
         elif self.kind.first and not self.kind.is_driven:
             done = self._buildkit("run", "--", *self.kind.first)
