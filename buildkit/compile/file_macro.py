@@ -13,8 +13,6 @@ from collections.abc import Iterable, Iterator
 from buildkit.base import documents
 from buildkit.binary import elf
 
-SETTING = "BUILDKIT_REAL_PATHS"
-
 _PATH = re.compile(rb"__FILE__|__BASE_FILE__|__builtin_FILE|file_name\s*\(\s*\)")
 _LINE = re.compile(rb"__LINE__|__builtin_LINE|[.>]line\s*\(")
 # The path's last parts, and the whole of it if it has no others: a label too.

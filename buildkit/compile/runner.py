@@ -25,6 +25,7 @@ from buildkit.compile.events import StepEvent
 from buildkit.observe.facts import Facts, Inputs
 from buildkit.observe.observer import SCRIPT
 from buildkit.observe.recorder import Recording
+from buildkit.project import environment as variables
 from buildkit.project.layout import Layout
 from buildkit.store.locks import locked
 from buildkit.store.projects import Project
@@ -100,7 +101,7 @@ class Runner(StepContext):
         step.event.started = time.time()
         spelled = [self.layout.portable(command.cwd), *command.portable(self.layout)]
         given = [self.project.digests.file(path) for path in command.inputs]
-        forced = self.environment.get(file_macro.SETTING) == "1"
+        forced = self.environment.get(variables.REAL_PATHS) == "1"
         real_paths = forced or any(map(file_macro.may_open_files, command.sources))
         writes_more = bool(command.sources and _WRITES_ELSEWHERE.search(" ".join(spelled)))
         unusual = [real_paths, writes_more] if real_paths or writes_more else []
@@ -137,7 +138,12 @@ class Runner(StepContext):
             self.shared.offer(step.entry, output)
         # The key holds the text of these, so the stored result need not; the caller's facts do.
         read = {f"file:{self.layout.name(p)}": d for p, d in command.options_files.items()}
-        step.inputs = Inputs({**read, **step.inputs.sources}, step.inputs.system)
+        setting = {
+            f"env:{variables.REAL_PATHS}": variables.digest_of(
+                self.environment, variables.REAL_PATHS
+            )
+        }
+        step.inputs = Inputs({**read, **step.inputs.sources}, {**setting, **step.inputs.system})
         if not colours.are_wanted(command.arguments, self.in_terminal):
             step.event.stderr = colours.removed(step.event.stderr)
         step.event.ended = time.time()

@@ -275,9 +275,7 @@ class _Reading:
             if name.endswith(CMAKE) and (is_own or is_generated(name)) and os.path.isfile(path):
                 text = documents.read_bytes(path)
                 asks_sizes |= b"SIZE" in text and bool(_ASKS_SIZE.search(text))
-                asks_dates |= (
-                    is_own and b"IS_NEWER_THAN" in text
-                )  # It may skip a file for its date.
+                asks_dates |= is_own and b"IS_NEWER_THAN" in text  # It may then skip the file.
                 self._asks_links |= b"_SYMLINK" in text
         return [
             (kind.replace("f", "F"), path, name, seen)

@@ -18,6 +18,7 @@ _IGNORED = frozenset(
     WINDOWID""".split()  # noqa: SIM905
 )
 _IGNORED_PREFIXES = ("BUILDKIT_", "CCACHE_", "SCCACHE_", "SSH_", "TERM", "VSCODE_", "XDG_SESSION")
+REAL_PATHS = "BUILDKIT_REAL_PATHS"  # The one variable of ours that changes what is built.
 # For a compiler these choose only the language of messages, or programs that are tracked anyway.
 _IGNORED_BY_COMPILERS = ("LANG", "LC_", "PATH")
 # Tracked even if no tool is seen to ask: the loader reads its variables without getenv.
@@ -46,7 +47,7 @@ _FOR_COMPILERS_ENDINGS = (
 
 
 def is_tracked(name: str, by_compiler: bool = False) -> bool:
-    if name in _IGNORED or name.startswith(_IGNORED_PREFIXES):
+    if name in _IGNORED or (name.startswith(_IGNORED_PREFIXES) and name != REAL_PATHS):
         return False
     return not (by_compiler and name.startswith(_IGNORED_BY_COMPILERS))
 

@@ -193,3 +193,15 @@ def test_a_custom_target_runs_each_time_that_it_is_named(project):
     project.cmake("add_custom_target(greet ALL COMMAND echo good-morning)", "NONE")
     assert ["good-morning" in project.build()["stderr"] for _ in range(2)] == [True, False]
     assert all("good-morning" in project.build("greet")["stderr"] for _ in range(2))
+
+
+@pytest.mark.parametrize(
+    "command", [["build", "--tree"], ["run", "--", "make"]], ids=["build", "run"]
+)
+def test_real_paths_take_effect_in_a_project_that_is_built(hello, command):
+    source = '#include <stdio.h>\nint main(void) { printf("%s %d", __FILE__, __LINE__); }\n'
+    hello.write({"main.c": source, "Makefile": "app:\n\tcc $(CURDIR)/main.c -o app\n"})
+    for setting, is_real in [("", False), ("1", True), ("", False)]:
+        hello.buildkit(*command, env={"BUILDKIT_REAL_PATHS": setting})
+        printed = hello.call(hello.json("path", "app")["path"]).stdout
+        assert (str(hello.root) in printed) == is_real
