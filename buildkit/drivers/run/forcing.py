@@ -143,7 +143,8 @@ class Forcing:
 
     def _scripts_behind(self, paths: Container[str]) -> list[str]:
         """cargo runs a build script again when its program is gone. These are those programs."""
-        makers, files, all_steps = set(), self.journal.files, self.journal.steps
+        makers: set[str] = set()
+        files, all_steps = self.journal.files, self.journal.steps
         if any(output["kind"] == steps.ANSWER for output in files.values()):
             pending = [
                 files[path]["step"] for path in files if path in paths and os.path.lexists(path)
