@@ -38,5 +38,7 @@ def test_no_input_breaks_a_reader(fuzzer, target, tmp_path):
     # The inputs are small, so a large allocation follows a count that was not checked.
     limits = [f"-max_len={longest}", "-malloc_limit_mb=16", "-timeout=20"]
     options = [*length, *limits, f"-artifact_prefix={found}/"]
-    log = run(fuzzer, *options, tmp_path, found, env={"FUZZ_TARGET": target}).stderr
+    # Without the shell's fork, this process's peak memory would count against the fuzzer's limit.
+    command = ["sh", "-c", '"$@"; exit', "sh", fuzzer]
+    log = run(*command, *options, tmp_path, found, env={"FUZZ_TARGET": target}).stderr
     assert "DONE" in log
