@@ -23,7 +23,7 @@ _BUILD_FILES = (
     *("CMakeLists.txt", "GNUmakefile", "Makefile", "makefile", "build.ninja", "meson.build"),
     *("Cargo.toml", "setup.py", "pyproject.toml", "SConstruct", "build.sh"),
 )
-_PLAIN_FACTS = ("file:", "kind:", "shape:", "absent:", "list:", "link:", "blind:")
+_PLAIN_FACTS = ("file:", "kind:", "shape:", "absent:", "list:", "link:", "spelling:", "blind:")
 
 
 def unknown(subject: str, text: str) -> Reason:

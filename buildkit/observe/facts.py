@@ -7,6 +7,7 @@ A fact is "kind:subject" with a value. A step that is run while all its facts ho
     link:NAME     name of what it leads to    which:PROGRAM  digest of what PATH finds, or ""
     env:VARIABLE  digest of the value, or ""  host:WHAT      cpu, gpu, python, folder, environment
     shape:NAME    "empty", "runs", both or "" answer:COMMAND digest of what git prints for it
+    spelling:NAME  digest of a link's own text, or ""
     match:FOLDER//PATTERNS  the names in it, joined by "/"; only those that match may not change
     blind:WHY     never holds: the step did something that cannot be observed
 """
@@ -188,6 +189,8 @@ class Snapshot:
             return "folder" if _exists(path + "/") else "file" if _exists(path) else ""
         if kind == "link":
             return self.layout.name(self.resolve(path))
+        if kind == "spelling":
+            return documents.digest_value(os.readlink(path)) if os.path.islink(path) else ""
         if kind == "list":
             names = self.digests.listing(path) or frozenset()
             return documents.digest_value(sorted(names - _NEVER_LISTED))

@@ -358,6 +358,8 @@ class _Reading:
                 self._content("list", path, name, seen)
         elif kind == "l":
             target = self.now.resolve(path)
+            if self.role != COMPILER and is_in_project(name) and os.path.islink(path):
+                self._facts(name, True)["spelling:" + name] = self.now.value("spelling:" + name)
             if target != self._tidy(path):
                 self._facts(name, True)["link:" + name] = self.layout.name(target)
         elif kind == "F" and self.role != COMPILER and is_in_project(name) and os.path.isfile(path):

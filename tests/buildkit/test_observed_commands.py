@@ -264,3 +264,14 @@ def test_a_link_in_the_work_tree_leads_to_a_source(project, rules):
     assert project.output() == "2"
     project.call("ln", "-sfn", "b", "current")
     assert project.output() == "3"
+
+
+@pytest.mark.parametrize("way", [["build"], ["run", "--", "make"]], ids=["build", "run"])
+def test_a_links_own_text_is_an_input(project, way):
+    project.write({"main.c": PRINT, "ask": 'echo "#define VALUE $(readlink "$1" | wc -c)"\n'})
+    project.write({"Makefile": "app:\n\tsh ask link > value.h; cc main.c -o app\n"})
+    project.cmake(COMMAND.format("sh ${CMAKE_SOURCE_DIR}/ask ${CMAKE_SOURCE_DIR}/link"))
+    for text in ("ask", "./ask"):
+        project.call("ln", "-sfn", text, "link")
+        project.buildkit(*way)
+        assert project.call(project.json("path", "app")["path"]).stdout == f"{len(text) + 1}\n"

@@ -64,6 +64,24 @@ def test_a_header_that_is_no_longer_configured_is_doubted(project):
     assert (project.call("out/app").stdout, state(project)) == ("2", "fresh")
 
 
+GLOB = """file(COPY parts DESTINATION .)
+file(GLOB copies ${CMAKE_BINARY_DIR}/parts/*)
+list(LENGTH copies count)
+add_compile_definitions(VALUE=${count})
+"""
+
+
+def test_a_configure_that_globs_a_left_over_copy_is_doubted(project):
+    project.write({"main.c": MAIN, "CMakeLists.txt": CMAKE + GLOB, "parts/a": "", "parts/b": ""})
+    project.buildkit(*BUILD)
+    (project.root / "parts/b").unlink()
+    project.buildkit(*BUILD)
+    assert state(project) == "unknown"
+    (project.root / "out/parts/b").unlink()
+    project.buildkit("run", "--", "ninja", "-C", "out")
+    assert (project.call("out/app").stdout, state(project)) == ("1", "fresh")
+
+
 EXTERNAL = """cmake_minimum_required(VERSION 3.20)
 project(top NONE)
 include(ExternalProject)

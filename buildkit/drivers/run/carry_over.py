@@ -8,6 +8,7 @@ from collections.abc import Container
 
 from buildkit.drivers.run.cached_answers import CachedAnswers
 from buildkit.drivers.run.derivation import Derivation
+from buildkit.drivers.run.launches import name_in
 from buildkit.observe import steps
 from buildkit.observe.facts import named
 from buildkit.observe.steps import Output, inputs_of
@@ -57,10 +58,14 @@ class CarryOver:
         answers = CachedAnswers(self.derived, process, tree)
         self.journal.steps[f"{new} answers"] = answers.step(forerunners)
         self.journal.steps[new].setdefault("needs", []).append(f"{new} answers")
+        listed = {self.history.real(e.text) for e in self.history.inputs[process] if e.kind == "d"}
         for path, output in self.journal.files.items():
             if output["step"] in old:
-                is_kept = path in answers.looked_at or _TOOLS_OWN.search(path)
+                is_kept = path in answers.looked_at or bool(_TOOLS_OWN.search(path))
+                is_kept = is_kept or not os.path.isfile(path)
                 output["step"] = new if is_kept else self._left_behind(path, new)
+                if not is_kept and os.path.dirname(path) in listed - {tree}:  # A glob may take it.
+                    self.journal.steps[new]["needs"].append(output["step"])
         for step in self.journal.steps.values() if old else ():
             if step.get("after") in old:
                 step["after"] = new
@@ -79,6 +84,7 @@ class CarryOver:
             "kind": steps.CONFIGURE,
             "label": step["label"],
             "planner": step["planner"],
+            "sources": {f"kind:{name_in(self.derived.root, path)}": "file"},
             "doubts": [f"an earlier configure left {path}, and the last one did not; remove it"],
         }
         return name

@@ -102,6 +102,9 @@ class ProcessFacts:
             to.add(facts, is_system)
             if kind in "Fa" and not is_system and process.program not in planners.SCHEDULERS:
                 to.add(self._link(taken.text))
+            if kind == "l" and self._is_source(link := self.history.real(taken.text, False)):
+                fact = f"spelling:{name_in(self.root, link)}"
+                to.add({fact: self.now.value(fact)} if os.path.islink(link) else {})
 
     def _what_it_asks(self, process: Process) -> str:
         """What a process may have learnt from a file that it did not open."""
