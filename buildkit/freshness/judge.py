@@ -83,11 +83,10 @@ class Judge:
         near = [root] if root else [os.path.dirname(path), *near, os.getcwd()]
         known = self._known_roots(path, near, root)
         fingerprint = binary.fingerprint if binary and binary.link_stamp else None
+        wheel, inside, _ = path.partition("!/")  # As doctor names a member.
         for each in known:
             evidence = self.evidence(each)
-            wheel = path.partition("!/")[0]  # As doctor names a member.
-            is_member = wheel != path and wheel in evidence.journal.files
-            is_member = is_member and evidence.is_intact(wheel)
+            is_member = inside and wheel in evidence.journal.files and evidence.is_intact(wheel)
             if is_member and (verdict := self.output(each, wheel)).state == STALE:
                 return verdict
             output = evidence.journal.files.get(path)

@@ -93,6 +93,7 @@ class Observer:
         self._environment_inside = sys.prefix + "/" if inside else "\0"
         self._far: dict[object, Observation] = {}
         self._natures: dict[str, tuple[bool, bytes]] = {}
+        self._own_calls: dict[str, bool] = {}
 
     def observe(
         self,
@@ -140,6 +141,11 @@ class Observer:
             else:
                 (near if scratch in event else far).append(event)
         return near, far
+
+    def makes_own_calls(self, path: str, digest: str) -> bool:
+        if digest not in self._own_calls:
+            self._own_calls[digest] = programs.makes_own_calls(path)
+        return self._own_calls[digest]
 
     def nature(self, path: str, digest: str) -> tuple[bool, bytes]:
         """Whether the recorder can see into a program, and its text if it is a script."""
@@ -298,6 +304,9 @@ class _Reading:
     def _add_present(self, fact: str) -> None:
         self.result.inputs.system[fact] = self.now.value(fact)
 
+    def _add_about(self, kind: str, name: str, read: bool = True) -> None:
+        self._facts(name, read)[f"{kind}:{name}"] = self.now.value(f"{kind}:{name}")
+
     def _shell_text(self, text: str) -> None:
         self.variables.update(_SHELL_VARIABLE.findall(text))
         if self.role != COMPILER and _COMPUTED_VARIABLE.search(text):
@@ -336,7 +345,7 @@ class _Reading:
         if kind in "fFD" and self.role != COMPILER and is_in_project(name):
             self._asked_for_mode(kind, name)
         if kind == "a" and (self.role == SCRIPT or self._asks_links) and is_in_project(name):
-            self._facts(name, True)["link:" + name] = self.now.value("link:" + name)  # To nothing.
+            self._add_about("link", name)  # It may become one to nothing.
         if kind in "aD" and name in self.layout.idle:
             return  # Empty or missing, it is all the same.
         if kind in "afF" and folder in self.search_path:
@@ -359,7 +368,7 @@ class _Reading:
         elif kind == "l":
             target = self.now.resolve(path)
             if self.role != COMPILER and is_in_project(name) and os.path.islink(path):
-                self._facts(name, True)["spelling:" + name] = self.now.value("spelling:" + name)
+                self._add_about("spelling", name)
             if target != self._tidy(path):
                 self._facts(name, True)["link:" + name] = self.layout.name(target)
         elif kind == "F" and self.role != COMPILER and is_in_project(name) and os.path.isfile(path):
@@ -371,9 +380,9 @@ class _Reading:
     def _asked_for_mode(self, kind: str, name: str) -> None:
         """As `test -L`, `test -x` and `find_program` do. Nobody runs a source."""
         if kind != "f" or self._asks_links:
-            self._facts(name, True)["link:" + name] = self.now.value("link:" + name)
+            self._add_about("link", name)
         if not name.endswith(NATIVE) and os.path.isfile(self.layout.path(name)):
-            self._facts(name, False)["shape:" + name] = self.now.value("shape:" + name)
+            self._add_about("shape", name, read=False)
 
     def _wrote_in(self, folder: str) -> bool:
         return any((os.path.dirname(name) or ".") == folder for name in self.written | self.ignored)
@@ -429,7 +438,7 @@ class _Reading:
                 self._add_present("host:folder")
         elif not _is_plain(name, script):
             self._add_present("host:environment")
-            if visible and not self.is_traced and programs.makes_own_calls(path):
+            if visible and not self.is_traced and self.observer.makes_own_calls(path, digest):
                 self.blind(f"the recorder cannot see into {os.path.basename(name)}")
 
     def _take_outputs(self) -> None:

@@ -104,7 +104,8 @@ def test_outputs_never_replace_inputs(outputs, tmp_path):
 
 def test_a_bellman_key_is_not_overwritten(tmp_path):
     key = shutil.copy(CUBECHAIN / "circuit.params", tmp_path)
-    assert "or pass --force" in refusal("setup", key, "--size", 4)
+    said = refusal("setup", key, "--size", 4)
+    assert "overwritten" in said and "or pass --force" in said
     assert filecmp.cmp(key, CUBECHAIN / "circuit.params", shallow=False)
 
 

@@ -30,7 +30,7 @@ class CachedAnswers:
     def __init__(self, derived: Derivation, configure: Process, tree: str) -> None:
         self.derived, self.journal, self.history = derived, derived.journal, derived.history
         self._configure, self._tree = configure, tree
-        processes = configure.with_descendants()
+        self._processes = processes = configure.with_descendants()
         self._trials = [self.history.launches[p] for p in processes if p in self.history.launches]
         names = (name for trial in self._trials for name in named(trial["sources"], "file"))
         paths = [each.text for p in processes for each in self.history.inputs[p]]
@@ -61,8 +61,7 @@ class CachedAnswers:
         for trial in self._trials:
             found.add(facts.of_launch(trial["sources"], self.journal))
             found.add(trial["system"], is_system=True)
-        processes = self._configure.with_descendants()
-        for process in (each for each in processes if _COMPILERS.fullmatch(each.program)):
+        for process in (each for each in self._processes if _COMPILERS.fullmatch(each.program)):
             for taken in self.history.inputs[process]:
                 if taken.kind in "ar" and taken.version is None:
                     facts.add(process, taken, found)

@@ -58,14 +58,7 @@ class CarryOver:
         answers = CachedAnswers(self.derived, process, tree)
         self.journal.steps[f"{new} answers"] = answers.step(forerunners)
         self.journal.steps[new].setdefault("needs", []).append(f"{new} answers")
-        listed = {self.history.real(e.text) for e in self.history.inputs[process] if e.kind == "d"}
-        for path, output in self.journal.files.items():
-            if output["step"] in old:
-                is_kept = path in answers.looked_at or bool(_TOOLS_OWN.search(path))
-                is_kept = is_kept or not os.path.isfile(path)
-                output["step"] = new if is_kept else self._left_behind(path, new)
-                if not is_kept and os.path.dirname(path) in listed - {tree}:  # A glob may take it.
-                    self.journal.steps[new]["needs"].append(output["step"])
+        self._take_over_files(process, tree, old, new, answers.looked_at)
         for step in self.journal.steps.values() if old else ():
             if step.get("after") in old:
                 step["after"] = new
@@ -75,6 +68,21 @@ class CarryOver:
                 if edge[1] in old and self.journal.files.get(path, {}).get("digest") == edge[0]:
                     edge[1] = self.journal.files[path]["step"]
         self._check_defaults(self.journal.steps[new], tree)
+
+    def _take_over_files(
+        self, process: Process, tree: str, old: set[str], new: str, looked_at: set[str]
+    ) -> None:
+        inputs = self.history.inputs[process]
+        listed = {self.history.real(each.text) for each in inputs if each.kind == "d"} - {tree}
+        for path, output in self.journal.files.items():
+            if output["step"] not in old:
+                continue
+            if path in looked_at or _TOOLS_OWN.search(path) or not os.path.isfile(path):
+                output["step"] = new
+                continue
+            output["step"] = self._left_behind(path, new)
+            if os.path.dirname(path) in listed:  # A glob may take it.
+                self.journal.steps[new]["needs"].append(output["step"])
 
     def _left_behind(self, path: str, configure: str) -> str:
         """A step for a file that a configure from nothing might not write."""

@@ -71,8 +71,9 @@ class FileHistory:
         self._is_note = functools.cache(planners.is_note)
         named_pipes: set[str] = set()
         for time, (kind, process, text) in enumerate(trace.events):
-            if kind == "q":  # make's own carries only its leave to start a job.
-                named_pipes.update([self.real(text)] * (process.program != "make"))
+            if kind == "q":
+                if process.program != "make":  # Its own carries only leave to start a job.
+                    named_pipes.add(self.real(text))
             elif named_pipes and kind in "rwt" and self.real(text) in named_pipes:
                 self._communicated(time, "i" if kind == "r" else "p", process, self.real(text))
             elif kind in "rFadl":

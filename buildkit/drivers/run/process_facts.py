@@ -286,8 +286,8 @@ class ProcessFacts:
         texts = self._scripts(process)
         found = Patterns(process.program, process.argv, process.environment, texts)
         found.modules = self._modules_of(process) if process.program == "python" else set()
-        missed = (each.text for each in self.history.inputs[process] if each.kind == "a")
         if process.program == "make":
+            missed = (each.text for each in self.history.inputs[process] if each.kind == "a")
             found.missed = {os.path.basename(p) for p in missed if tidy(p) not in self.built}
         return found
 
